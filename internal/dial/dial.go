@@ -3,8 +3,98 @@ package dial
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net"
+	"net/url"
+	"time"
+
+	"golang.org/x/net/proxy"
 )
 
 // Func opens a connection. Every adapter takes one and dials no other way.
 type Func func(ctx context.Context, network, address string) (net.Conn, error)
+
+// ErrProxy marks a failure of the proxy itself, which says nothing about the
+// machine behind it.
+var ErrProxy = errors.New("cannot use the proxy")
+
+// connectTimeout bounds a dial whose context has no earlier deadline.
+const connectTimeout = 30 * time.Second
+
+// Direct opens a connection with no proxy.
+func Direct(ctx context.Context, network, address string) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: connectTimeout, KeepAlive: 15 * time.Second}
+	return dialer.DialContext(ctx, network, address)
+}
+
+// Through returns a Func that uses the proxy at an http, https, socks5 or
+// socks5h URL, which may hold a user and password. An empty URL means Direct.
+// Names are resolved by the proxy.
+func Through(proxyURL string) (Func, error) {
+	if proxyURL == "" {
+		return Direct, nil
+	}
+	// The parser's error would repeat the URL, password included.
+	u, err := url.Parse(proxyURL)
+	if err != nil || u.Hostname() == "" {
+		return nil, errors.New("the proxy must be a URL, such as http://bastion:3128 or socks5://127.0.0.1:1080")
+	}
+	switch u.Scheme {
+	case "http":
+		return bounded(newConnectProxy(u, "80").dial), nil
+	case "https":
+		return bounded(newConnectProxy(u, "443").dial), nil
+	case "socks5", "socks5h":
+		return socks(u)
+	default:
+		return nil, fmt.Errorf("the proxy's scheme is %q: use http, https or socks5", u.Scheme)
+	}
+}
+
+func socks(u *url.URL) (Func, error) {
+	var auth *proxy.Auth
+	if u.User != nil {
+		password, _ := u.User.Password()
+		auth = &proxy.Auth{User: u.User.Username(), Password: password}
+	}
+	dialer, err := proxy.SOCKS5("tcp", hostPort(u, "1080"), auth, toProxy{})
+	if err != nil {
+		return nil, err
+	}
+	withContext, ok := dialer.(proxy.ContextDialer)
+	if !ok {
+		return nil, errors.New("the SOCKS5 client cannot be cancelled")
+	}
+	return bounded(withContext.DialContext), nil
+}
+
+// toProxy dials the proxy itself.
+type toProxy struct{}
+
+func (p toProxy) Dial(network, address string) (net.Conn, error) {
+	return p.DialContext(context.Background(), network, address)
+}
+
+func (toProxy) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := Direct(ctx, network, address)
+	if err != nil {
+		return nil, fmt.Errorf("%w %s: %w", ErrProxy, address, err)
+	}
+	return conn, nil
+}
+
+func bounded(dial Func) Func {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+		defer cancel()
+		return dial(ctx, network, address)
+	}
+}
+
+func hostPort(u *url.URL, defaultPort string) string {
+	if u.Port() == "" {
+		return net.JoinHostPort(u.Hostname(), defaultPort)
+	}
+	return u.Host
+}
