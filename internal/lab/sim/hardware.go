@@ -1,0 +1,73 @@
+package sim
+
+import "net/netip"
+
+// Hardware is what a machine finds when it is powered on.
+type Hardware struct {
+	UUID string `json:"uuid"`
+	// Architecture is amd64 or arm64.
+	Architecture string `json:"architecture"`
+	Cores        int    `json:"cores"`
+	MemoryMiB    int    `json:"memoryMiB"`
+	// NICs are in the order in which the kernel numbers them.
+	NICs []NIC `json:"nics,omitempty"`
+	// Disks has the boot disk first.
+	Disks []Disk `json:"disks,omitempty"`
+	// CloudInit is nil without a cloud-init drive.
+	CloudInit *CloudInit `json:"cloudInit,omitempty"`
+	// Image is what the boot disk held when it was made, or what a bare machine
+	// boots from. It does not follow upgrades.
+	Image Image `json:"image"`
+	// GuestAgent says whether the hypervisor offers the agent's channel.
+	GuestAgent bool `json:"guestAgent,omitempty"`
+}
+
+// NIC is a network device.
+type NIC struct {
+	// MAC is in lower case.
+	MAC     string  `json:"mac"`
+	Segment Segment `json:"segment"`
+	MTU     int     `json:"mtu,omitempty"`
+}
+
+// Disk is a block device.
+type Disk struct {
+	// Device is its path in the guest, such as /dev/sda or /dev/vda.
+	Device string `json:"device"`
+	Bytes  uint64 `json:"bytes"`
+	// WWN is as Proxmox has it: 0x and sixteen hex digits.
+	WWN    string `json:"wwn,omitempty"`
+	Serial string `json:"serial,omitempty"`
+}
+
+// CloudInit is the content of a nocloud drive.
+type CloudInit struct {
+	Hostname   string       `json:"hostname"`
+	Interfaces []Interface  `json:"interfaces,omitempty"`
+	DNSServers []netip.Addr `json:"dnsServers,omitempty"`
+}
+
+// Interface is how cloud-init sets up one NIC. Without an Address it uses DHCP.
+type Interface struct {
+	MAC     string       `json:"mac"`
+	Address netip.Prefix `json:"address,omitzero"`
+	Gateway netip.Addr   `json:"gateway,omitzero"`
+}
+
+// Image is a Talos image.
+type Image struct {
+	// Version is a full version, such as v1.13.9.
+	Version   string `json:"version"`
+	Schematic string `json:"schematic,omitempty"`
+	// Extensions are the schematic's, such as siderolabs/qemu-guest-agent.
+	Extensions []string `json:"extensions,omitempty"`
+	// Platform is nocloud, metal, aws and so on.
+	Platform   string `json:"platform"`
+	SecureBoot bool   `json:"secureBoot,omitempty"`
+}
+
+// Registry is the Image Factory, as a machine that pulls an installer sees it.
+type Registry interface {
+	// Installer fails for an unknown host, schematic, version or extension.
+	Installer(reference string) (Image, error)
+}

@@ -1,0 +1,40 @@
+package sim
+
+import "time"
+
+// Profile is how long the machines take. The zero value has no delays.
+type Profile struct {
+	// ImageDownload is one download to one storage.
+	ImageDownload time.Duration
+	// DiskImport is one import or clone. A storage does one at a time.
+	DiskImport time.Duration
+	// Boot is from power-on to maintenance mode.
+	Boot time.Duration
+	// Configure is from an applied config until the node can be bootstrapped or join.
+	Configure time.Duration
+	// EtcdStart is the first member's start.
+	EtcdStart time.Duration
+	// EtcdJoin is each further member's, one at a time.
+	EtcdJoin time.Duration
+	// APIServer is from etcd's start until the API server answers.
+	APIServer time.Duration
+	// NodeReady runs once a node has both its config and an API server.
+	NodeReady time.Duration
+
+	InstallerPull time.Duration
+	Install       time.Duration
+	Drain         time.Duration
+	// Restart is from a configured node's restart until it is Ready.
+	Restart time.Duration
+}
+
+// Benchmark is the profile that the benchmarks use. Its figures are
+// assumptions, not measurements.
+func Benchmark() Profile {
+	const s = time.Second
+	return Profile{
+		ImageDownload: 10 * s, DiskImport: 2 * s, Boot: 8 * s, Configure: 3 * s,
+		EtcdStart: 3 * s, EtcdJoin: 2 * s, APIServer: 8 * s, NodeReady: 12 * s,
+		InstallerPull: 4 * s, Install: 4 * s, Drain: 3 * s, Restart: 10 * s,
+	}
+}
