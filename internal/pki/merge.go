@@ -1,0 +1,117 @@
+package pki
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+
+	clientconfig "github.com/siderolabs/talos/pkg/machinery/client/config"
+	"github.com/siderolabs/talos/pkg/machinery/constants"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// MergeTalosconfig adds config's contexts to the file at path, in place of any
+// of the same name, and selects its current one. An empty path means the file
+// that talosctl reads.
+func MergeTalosconfig(path string, config []byte) error {
+	ours, err := clientconfig.FromBytes(config)
+	if err != nil {
+		return errors.New("the talosconfig to merge cannot be read")
+	}
+	if path == "" {
+		if path, err = defaultTalosconfig(); err != nil {
+			return err
+		}
+	}
+	return rewrite(path, func(old []byte) ([]byte, error) {
+		if len(bytes.TrimSpace(old)) == 0 {
+			return ours.Bytes()
+		}
+		theirs, err := clientconfig.FromBytes(old)
+		if err != nil {
+			return nil, unreadable(path, "talosconfig")
+		}
+		if theirs.Contexts == nil {
+			theirs.Contexts = map[string]*clientconfig.Context{}
+		}
+		maps.Copy(theirs.Contexts, ours.Contexts)
+		theirs.Context = ours.Context
+		return theirs.Bytes()
+	})
+}
+
+// MergeKubeconfig is MergeTalosconfig for kubectl.
+func MergeKubeconfig(path string, config []byte) error {
+	ours, err := clientcmd.Load(config)
+	if err != nil {
+		return errors.New("the kubeconfig to merge cannot be read")
+	}
+	if path == "" {
+		path = clientcmd.NewDefaultPathOptions().GetDefaultFilename()
+	}
+	return rewrite(path, func(old []byte) ([]byte, error) {
+		theirs, err := clientcmd.Load(old)
+		if err != nil {
+			return nil, unreadable(path, "kubeconfig")
+		}
+		for name, context := range ours.Contexts {
+			if previous := theirs.Contexts[name]; previous != nil && previous.Namespace != "" {
+				context.Namespace = previous.Namespace
+			}
+		}
+		maps.Copy(theirs.Clusters, ours.Clusters)
+		maps.Copy(theirs.AuthInfos, ours.AuthInfos)
+		maps.Copy(theirs.Contexts, ours.Contexts)
+		theirs.CurrentContext = ours.CurrentContext
+		return clientcmd.Write(*theirs)
+	})
+}
+
+func defaultTalosconfig() (string, error) {
+	if path := os.Getenv(constants.TalosConfigEnvVar); path != "" {
+		return path, nil
+	}
+	dir, err := clientconfig.GetTalosDirectory()
+	if err != nil {
+		return "", fmt.Errorf("finding your talosconfig: %w; set %s", err, constants.TalosConfigEnvVar)
+	}
+	return filepath.Join(dir, constants.TalosconfigFilename), nil
+}
+
+// unreadable leaves out the parser's message, which can quote keys.
+func unreadable(path, kind string) error {
+	return fmt.Errorf("%s is not a valid %s and was left as it is: mend it or move it away", path, kind)
+}
+
+// rewrite replaces a file in one step, readable by its owner alone. A symbolic
+// link stays one.
+func rewrite(path string, change func(old []byte) ([]byte, error)) error {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	old, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	merged, err := change(old)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-*")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(file.Name()) }() // already gone after the rename
+	_, err = file.Write(merged)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
+}
