@@ -1,0 +1,70 @@
+package plan
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/netip"
+
+	"github.com/talosve/talosve/components/spec"
+)
+
+// RecordFormat is the version of Record's stored form.
+const RecordFormat = 1
+
+// Record is what the stack remembers: the few things that cannot be read back
+// from the live world. It is stored encrypted, before an update changes anything.
+type Record struct {
+	Format int `json:"format"`
+	// Secrets is the Talos secrets bundle, as YAML. It is never replaced.
+	Secrets string `json:"secrets"`
+	// Cluster is the desired cluster of the last update that was not refused.
+	Cluster spec.Cluster `json:"cluster"`
+
+	// Contract fixes the shape of the machine configs, whatever Talos they run on.
+	Contract                string `json:"contract"`
+	ScheduleOnControlPlanes bool   `json:"scheduleOnControlPlanes"`
+	// Issuer signs service-account tokens. It outlives a move of the endpoint.
+	Issuer string `json:"issuer,omitempty"`
+
+	// Machines holds every wanted node, and each departing one until it is seen
+	// to be gone. The other two do the same for add-ons and bridges.
+	Machines       map[string]Machine `json:"machines"`
+	RetiredAddons  []spec.Addon       `json:"retiredAddons,omitempty"`
+	RetiredBridges []string           `json:"retiredBridges,omitempty"`
+}
+
+// Machine is what was chosen for a node, and is kept.
+type Machine struct {
+	Group string    `json:"group"`
+	Role  spec.Role `json:"role"`
+	// Address is zero for a node on DHCP.
+	Address netip.Prefix `json:"address,omitzero"`
+	// Existing marks a machine that is not a VM of ours.
+	Existing bool `json:"existing,omitempty"`
+
+	Host string `json:"host,omitempty"`
+	ID   int    `json:"id,omitempty"`
+	NICs []NIC  `json:"nics,omitempty"`
+	// AdoptedUUID identifies a VM that another tool made. The UUID of one that
+	// we made names its node.
+	AdoptedUUID string `json:"adoptedUUID,omitempty"`
+}
+
+// NIC keeps a network device's MAC.
+type NIC struct {
+	Name string `json:"name"`
+	MAC  string `json:"mac"`
+}
+
+// ParseRecord reads a stored Record.
+func ParseRecord(stored string) (*Record, error) {
+	var record Record
+	if err := json.Unmarshal([]byte(stored), &record); err != nil {
+		return nil, fmt.Errorf("reading the cluster's record from the stack: %w", err)
+	}
+	if record.Format != RecordFormat {
+		return nil, fmt.Errorf("the stack is in format %d and this talosve reads format %d: use the release that wrote it, or a newer one",
+			record.Format, RecordFormat)
+	}
+	return &record, nil
+}

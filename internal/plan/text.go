@@ -1,0 +1,99 @@
+package plan
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Verdict sums the plan up in one line.
+func (p *Plan) Verdict() string {
+	switch {
+	case len(p.Refusals) > 0:
+		return "refused"
+	case !p.HasChanges():
+		return "no changes"
+	}
+	parts := []string{"no downtime"}
+	if p.APIAway() {
+		parts[0] = "the Kubernetes API will be away"
+	}
+	parts = append(parts, plural(p.Restarts(), "restart"))
+	for _, tally := range []struct {
+		n    int
+		verb string
+	}{
+		{p.Count(Create) + p.Count(Join), "added"},
+		{p.Count(Replace), "replaced"},
+		{p.Count(Remove), "removed"},
+		{p.Count(Stop), "stopped"},
+		{p.Count(Wait), "unhealthy"},
+	} {
+		if tally.n > 0 {
+			parts = append(parts, plural(tally.n, "node")+" "+tally.verb)
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Text lists the steps for a person to read. Warnings and refusals are left to
+// the caller, since they belong on standard error.
+func (p *Plan) Text() string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "Plan for %s: %s\n", p.Cluster, p.Verdict())
+	if len(p.Steps) == 0 || len(p.Refusals) > 0 {
+		return text.String()
+	}
+	text.WriteString("\n")
+
+	shownFor := map[string]string{}
+	for _, step := range p.Steps {
+		fmt.Fprintf(&text, "  %-8s %s\n", step.Action, step.Subject)
+		for _, detail := range step.Details {
+			indent(&text, detail)
+		}
+		if step.Diff == "" {
+			continue
+		}
+		edits := changedLines(step.Diff)
+		if first, ok := shownFor[edits]; ok {
+			indent(&text, "config changes as for "+first)
+			continue
+		}
+		shownFor[edits] = step.Subject
+		indent(&text, step.Diff)
+	}
+	return text.String()
+}
+
+// Summary gives one line for each step.
+func (p *Plan) Summary() []string {
+	lines := make([]string, len(p.Steps))
+	for i, step := range p.Steps {
+		lines[i] = fmt.Sprintf("%s %s: %s", step.Action, step.Subject, strings.Join(step.Details, "; "))
+	}
+	return lines
+}
+
+func indent(text *strings.Builder, lines string) {
+	for line := range strings.Lines(lines) {
+		fmt.Fprintf(text, "%13s%s\n", "", strings.TrimRight(line, "\n"))
+	}
+}
+
+// changedLines drops a diff's context, which differs from node to node.
+func changedLines(diff string) string {
+	var edits strings.Builder
+	for line := range strings.Lines(diff) {
+		if line[0] == '+' || line[0] == '-' {
+			edits.WriteString(line)
+		}
+	}
+	return edits.String()
+}
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
