@@ -1,0 +1,59 @@
+package talosnode
+
+import (
+	"net/netip"
+	"time"
+)
+
+// Facts is the lab's own view of one machine.
+type Facts struct {
+	ID, Name, UUID string
+	// Hostname is the name that the machine gave itself.
+	Hostname string
+	// Cluster is the cluster name in its config, and empty without one.
+	Cluster      string
+	ControlPlane bool
+	Bare         bool
+	Running      bool
+	// Stage is Talos's: "maintenance", "booting", "running" and so on. It is
+	// empty while Talos does not run.
+	Stage string
+	Ready bool
+	Boots int
+	// MemoryMiB is what the machine last booted with.
+	MemoryMiB               int
+	TalosVersion, Schematic string
+	// KubernetesVersion is the kubelet's.
+	KubernetesVersion string
+	Addresses         []netip.Addr
+	// Volumes are the mount points of the data volumes that are ready.
+	Volumes []string
+	// NeedsReboot means that some of the stored config has yet to take effect.
+	NeedsReboot bool
+}
+
+// ClusterFacts is the lab's own view of the machines that share a CA.
+type ClusterFacts struct {
+	Name string
+	// EtcdMembers and KubernetesNodes are sorted names.
+	EtcdMembers, KubernetesNodes []string
+	Leader                       string
+	Quorum                       bool
+	// Bootstraps counts new, empty etcd clusters, and Restores those that came
+	// from a snapshot.
+	Bootstraps, Restores int
+	// VIPs maps each virtual address to the hostname of its holder.
+	VIPs map[netip.Addr]string
+	// Outages are the times that the endpoint stopped answering.
+	Outages                 int
+	Downtime, LongestOutage time.Duration
+	// RejectedOldTokens means that an API server has run that would not accept
+	// the cluster's first service-account tokens.
+	RejectedOldTokens bool
+}
+
+// Interface is a link, as the guest agent lists it.
+type Interface struct {
+	Name, MAC string
+	Addresses []netip.Prefix
+}
