@@ -1,0 +1,174 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/blang/semver"
+	"github.com/gofrs/flock"
+)
+
+// Version is the engine that is built when none is installed, and the oldest
+// installed one that is used.
+const Version = "v3.277.0"
+
+// The module that the engine is built in. Its files have other names here,
+// because a go.mod would cut this folder out of the project's module.
+var (
+	//go:embed pulumi.mod
+	buildMod []byte
+	//go:embed pulumi.sum
+	buildSum []byte
+)
+
+const (
+	mainPackage   = "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi"
+	versionSymbol = "github.com/pulumi/pulumi/sdk/v3/go/common/version.Version"
+	installURL    = "https://www.pulumi.com/docs/install/"
+	buildTimeout  = time.Hour
+)
+
+var pinned = semver.MustParse(strings.TrimPrefix(Version, "v"))
+
+// Locate returns the path of a pulumi that is new enough: the one on PATH, or
+// else one that it builds once into the user's cache, telling say about it.
+func Locate(ctx context.Context, say func(string)) (string, error) {
+	if path, found := Installed(ctx); found {
+		return path, nil
+	}
+	path, err := cachedPath()
+	if err != nil {
+		return "", fmt.Errorf("there is no Pulumi %s or newer on PATH, and no cache to build one in: %w", Version, err)
+	}
+	return path, build(ctx, path, say)
+}
+
+// Installed is Locate without the build.
+func Installed(ctx context.Context) (path string, found bool) {
+	cached, _ := cachedPath()
+	if onPath, err := exec.LookPath("pulumi"); err == nil && (onPath == cached || newEnough(ctx, onPath)) {
+		return onPath, true
+	}
+	_, err := os.Stat(cached)
+	return cached, err == nil
+}
+
+func cachedPath() (string, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", err
+	}
+	return filepath.Join(cache, "talosve", "pulumi", Version, "bin", "pulumi"), nil
+}
+
+func newEnough(ctx context.Context, path string) bool {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, path, "version")
+	cmd.Env = append(os.Environ(), "PULUMI_SKIP_UPDATE_CHECK=true")
+	output, err := cmd.Output()
+	if err != nil {
+		return false
+	}
+	version, err := semver.ParseTolerant(string(output))
+	return err == nil && version.GTE(pinned)
+}
+
+// build makes the engine appear at path, whole or not at all.
+func build(ctx context.Context, path string, say func(string)) error {
+	goTool, err := exec.LookPath("go")
+	if err != nil {
+		return fmt.Errorf("the Pulumi engine is missing: install Pulumi %s or newer (%s), or Go to have it built", Version, installURL)
+	}
+	ctx, cancel := context.WithTimeout(ctx, buildTimeout)
+	defer cancel()
+
+	root := filepath.Dir(filepath.Dir(path))
+	source := filepath.Join(root, "src")
+	if err := errors.Join(os.MkdirAll(source, 0o755), os.MkdirAll(filepath.Dir(path), 0o755)); err != nil {
+		return err
+	}
+	lock := flock.New(filepath.Join(root, "build.lock"))
+	defer lock.Close()
+	if locked, _ := lock.TryLock(); !locked {
+		say("Waiting for another process to finish building the Pulumi engine.")
+		if _, err := lock.TryLockContext(ctx, 250*time.Millisecond); err != nil {
+			return fmt.Errorf("waiting for the Pulumi engine's build: %w", err)
+		}
+	}
+	if _, err := os.Stat(path); err == nil {
+		return nil
+	}
+
+	say(fmt.Sprintf("Building the Pulumi engine %s into %s.", Version, filepath.Dir(path)))
+	say(fmt.Sprintf("This happens once and takes a few minutes. Installing Pulumi %s or newer skips it: %s", Version, installURL))
+	if err := errors.Join(
+		os.WriteFile(filepath.Join(source, "go.mod"), buildMod, 0o644),
+		os.WriteFile(filepath.Join(source, "go.sum"), buildSum, 0o644),
+	); err != nil {
+		return err
+	}
+
+	partial := path + ".partial"
+	progress := &buildProgress{say: say, started: time.Now(), said: time.Now()}
+	cmd := exec.CommandContext(ctx, goTool, "build", "-v", "-mod=readonly", "-o", partial,
+		"-ldflags", "-s -w -X "+versionSymbol+"="+Version, mainPackage)
+	cmd.Dir = source
+	cmd.Env = append(os.Environ(), "GOWORK=off", "GOOS=", "GOARCH=")
+	cmd.Stderr = progress
+	cmd.SysProcAttr = processAttributes()
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGINT) }
+	cmd.WaitDelay = 5 * time.Second
+	if err := onOneThread(cmd.Run); err != nil {
+		if errors.Is(ctx.Err(), context.Canceled) {
+			return ErrInterrupted
+		}
+		return fmt.Errorf("cannot build the Pulumi engine (%w); install it instead: %s\n%s",
+			err, installURL, strings.Join(progress.complaints, "\n"))
+	}
+	say(fmt.Sprintf("Built the Pulumi engine in %s.", time.Since(progress.started).Round(time.Second)))
+	return os.Rename(partial, path)
+}
+
+// buildProgress turns the output of `go build -v` into an occasional line.
+type buildProgress struct {
+	say               func(string)
+	started, said     time.Time
+	modules, packages int
+	complaints        []string
+	rest              []byte
+}
+
+func (p *buildProgress) Write(data []byte) (int, error) {
+	p.rest = append(p.rest, data...)
+	for {
+		line, rest, complete := bytes.Cut(p.rest, []byte("\n"))
+		if !complete {
+			break
+		}
+		p.rest = rest
+		switch {
+		case bytes.HasPrefix(line, []byte("go: downloading ")):
+			p.modules++
+		case !bytes.ContainsAny(line, " \t"):
+			p.packages++
+		case len(p.complaints) < 10:
+			p.complaints = append(p.complaints, string(line))
+		}
+	}
+	if time.Since(p.said) > 15*time.Second {
+		p.said = time.Now()
+		p.say(fmt.Sprintf("  %d modules downloaded, %d packages compiled (%s)",
+			p.modules, p.packages, time.Since(p.started).Round(time.Second)))
+	}
+	return len(data), nil
+}

@@ -1,0 +1,87 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/common/apitype"
+)
+
+// errUnreadableExport leaves out the parser's error, which could quote a secret.
+var errUnreadableExport = errors.New("the engine's export of the state cannot be read")
+
+// State is a stack's state with its secrets decrypted.
+type State struct {
+	Deployment apitype.UntypedDeployment
+	// Empty is true when there is no resource and no operation was cut short.
+	Empty bool
+	// Protected is true when some resource refuses to be deleted.
+	Protected bool
+}
+
+// Export reads the state. It takes no lock and writes nothing.
+func (s *Stack) Export(ctx context.Context) (State, error) {
+	deployment, err := s.export(ctx, "--show-secrets")
+	if err != nil {
+		return State{}, err
+	}
+	var summary struct {
+		Resources []struct{ Protect bool } `json:"resources"`
+		Pending   []struct{}               `json:"pending_operations"`
+	}
+	if json.Unmarshal(deployment.Deployment, &summary) != nil {
+		return State{}, errUnreadableExport
+	}
+	state := State{Deployment: deployment, Empty: len(summary.Resources)+len(summary.Pending) == 0}
+	for _, resource := range summary.Resources {
+		state.Protected = state.Protected || resource.Protect
+	}
+	return state, nil
+}
+
+func (s *Stack) export(ctx context.Context, flags ...string) (deployment apitype.UntypedDeployment, err error) {
+	output, err := s.run(ctx, "", append([]string{"stack", "export"}, flags...)...)
+	if err == nil && json.Unmarshal([]byte(output), &deployment) != nil {
+		err = errUnreadableExport
+	}
+	return deployment, err
+}
+
+// Unprotect lets every resource be deleted.
+func (s *Stack) Unprotect(ctx context.Context) error {
+	_, err := s.run(ctx, "", "state", "unprotect", "--all", "--yes")
+	return err
+}
+
+// ClearPending forgets the operations that a killed run left open, and says
+// how many there were. The provider settles them against the live world.
+func (s *Stack) ClearPending(ctx context.Context) (int, error) {
+	const key = "pending_operations"
+	deployment, err := s.export(ctx)
+	if errors.Is(err, ErrNoStack) {
+		return 0, nil
+	}
+	if err != nil {
+		return 0, err
+	}
+	// Raw fields keep whatever a newer engine stores.
+	var fields map[string]json.RawMessage
+	var pending []json.RawMessage
+	if json.Unmarshal(deployment.Deployment, &fields) != nil || fields[key] != nil && json.Unmarshal(fields[key], &pending) != nil {
+		return 0, errUnreadableExport
+	}
+	if len(pending) == 0 {
+		return 0, nil
+	}
+	delete(fields, key)
+	if deployment.Deployment, err = json.Marshal(fields); err != nil {
+		return 0, err
+	}
+	cleared, err := json.Marshal(deployment)
+	if err != nil {
+		return 0, err
+	}
+	_, err = s.run(ctx, string(cleared), "stack", "import")
+	return len(pending), err
+}
