@@ -1,0 +1,106 @@
+package lab
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+// Names under .test never resolve, so a client that misses the proxy reaches nothing.
+const (
+	proxmoxHost = "pve.lab.test"
+	proxmoxPort = 8006
+	factoryHost = "factory.lab.test"
+
+	userName = "talosve@pve"
+	tokenID  = userName + "!lab"
+)
+
+// identity is the lab's certificates and credentials. The CA's key is thrown
+// away once it has signed, so trusting the CA trusts two names only.
+type identity struct {
+	CA          []byte `json:"ca"`
+	Certificate []byte `json:"certificate"`
+	Key         []byte `json:"key"`
+	TokenSecret string `json:"tokenSecret"`
+	Password    string `json:"password"`
+}
+
+func newIdentity() (*identity, error) {
+	caKey, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	from, until := time.Now().Add(-time.Hour), time.Now().AddDate(10, 0, 0)
+	ca := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "talosve lab CA"}, NotBefore: from, NotAfter: until,
+		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+	}
+	server := &x509.Certificate{
+		Subject: pkix.Name{CommonName: proxmoxHost}, NotBefore: from, NotAfter: until,
+		DNSNames: []string{proxmoxHost, "*." + proxmoxHost, factoryHost},
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}
+
+	id := &identity{TokenSecret: uuid.NewString(), Password: randomText()}
+	if id.CA, err = x509.CreateCertificate(rand.Reader, ca, ca, caKey.Public(), caKey); err != nil {
+		return nil, err
+	}
+	if ca, err = x509.ParseCertificate(id.CA); err != nil {
+		return nil, err
+	}
+	if id.Certificate, err = x509.CreateCertificate(rand.Reader, server, ca, key.Public(), caKey); err != nil {
+		return nil, err
+	}
+	id.Key, err = x509.MarshalPKCS8PrivateKey(key)
+	return id, err
+}
+
+func (id *identity) access(proxy, caPath string) Access {
+	return Access{
+		Proxy:       proxy,
+		Endpoint:    fmt.Sprintf("https://%s:%d", proxmoxHost, proxmoxPort),
+		Token:       tokenID + "=" + id.TokenSecret,
+		Username:    userName,
+		Password:    id.Password,
+		CAFile:      caPath,
+		CAPEM:       string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: id.CA})),
+		Fingerprint: strings.ReplaceAll(fmt.Sprintf("% X", sha256.Sum256(id.Certificate)), " ", ":"),
+		FactoryURL:  "https://" + factoryHost,
+	}
+}
+
+// tlsConfig suits both the lab's servers and their clients.
+func (id *identity) tlsConfig() (*tls.Config, error) {
+	key, err := x509.ParsePKCS8PrivateKey(id.Key)
+	if err != nil {
+		return nil, err
+	}
+	ca, err := x509.ParseCertificate(id.CA)
+	if err != nil {
+		return nil, err
+	}
+	config := &tls.Config{
+		MinVersion:   tls.VersionTLS12,
+		Certificates: []tls.Certificate{{Certificate: [][]byte{id.Certificate}, PrivateKey: key}},
+		RootCAs:      x509.NewCertPool(),
+	}
+	config.RootCAs.AddCert(ca)
+	return config, nil
+}
+
+func randomText() string { return strings.ToLower(rand.Text()) }
