@@ -34,8 +34,9 @@ type document struct {
 		Options map[string]any `yaml:"options,omitempty"`
 	} `yaml:"overlay,omitempty"`
 	Customization struct {
-		KernelArgs []string `yaml:"extraKernelArgs,omitempty"`
-		Meta       []struct {
+		MachineConfig string   `yaml:"embeddedMachineConfiguration,omitempty"`
+		KernelArgs    []string `yaml:"extraKernelArgs,omitempty"`
+		Meta          []struct {
 			Key   uint8  `yaml:"key"`
 			Value string `yaml:"value"`
 		} `yaml:"meta,omitempty"`

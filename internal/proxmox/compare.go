@@ -1,0 +1,128 @@
+package proxmox
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/talosve/talosve/components/spec"
+)
+
+// none stands for an absent value in a Change.
+const none = "none"
+
+// Desired is what a VM should be.
+type Desired struct {
+	// Node has its defaults and MACs filled in.
+	Node              *spec.Node
+	Description, Pool string
+	// Tags are talosve's own, beside the node's.
+	Tags []string
+	// Adopted marks a VM that another tool made. Only its name, CPU, memory,
+	// boot disk size, NICs, onboot, tags, PCI and our own data disks are managed.
+	Adopted bool
+}
+
+// Change is one setting that differs, in the words of the values.
+type Change struct{ Setting, From, To string }
+
+func (c Change) String() string { return fmt.Sprintf("%s: %s -> %s", c.Setting, c.From, c.To) }
+
+// Difference sorts what a guest lacks by what it costs to put right.
+type Difference struct {
+	// Live changes disturb nothing, Restart changes need a power cycle, and
+	// Network changes act at once and may cut the guest off.
+	Live, Restart, Network []Change
+	// Staged says that there are Restart changes, and all are pending already.
+	Staged bool
+	// Drop lists data disks whose deletion the user has agreed to.
+	Drop []Change
+	// Refusals cannot be done safely. Each gives the cause and the safe route.
+	Refusals []string
+}
+
+// Empty reports whether the guest is as desired.
+func (d Difference) Empty() bool {
+	return len(d.Live)+len(d.Restart)+len(d.Network)+len(d.Drop)+len(d.Refusals) == 0
+}
+
+// Compare says how a VM differs from what is desired, in what we manage of it.
+func Compare(d Desired, vm *VM) Difference { return planVM(d, vm).Difference }
+
+// changePlan is a Difference together with the writes that remove it, so that
+// a preview and an update cannot disagree.
+type changePlan struct {
+	Difference
+	stage, network update
+	grow, drop     []disk
+	unstaged       bool
+}
+
+func newChangePlan(settings []setting, have configs) *changePlan {
+	p := &changePlan{stage: update{set: config{}}, network: update{set: config{}}}
+	for _, s := range settings {
+		p.planSetting(s, have)
+	}
+	p.Staged = len(p.Restart) > 0 && !p.unstaged
+	return p
+}
+
+func planVM(d Desired, vm *VM) *changePlan {
+	p := newChangePlan(vmSettings(d, vm.configs), vm.configs)
+	p.planDisks(d, vm)
+	p.Staged = len(p.Restart) > 0 && !p.unstaged
+	if d.Adopted {
+		return p
+	}
+	if d.Pool != "" && vm.Pool != nil && *vm.Pool != d.Pool {
+		p.Live = append(p.Live, Change{"pool", cmp.Or(*vm.Pool, none), d.Pool})
+	}
+
+	// An installed Talos keeps only the boot loader that it was started with.
+	switch want := d.Node.VM; {
+	case vm.current.secureBoot() != want.SecureBoot:
+		p.refuseRebuild(d.Node.Name, "secure_boot", onOff(!want.SecureBoot), onOff(want.SecureBoot))
+	case vm.current.bios() != want.BIOS:
+		p.refuseRebuild(d.Node.Name, "bios", vm.current.bios(), want.BIOS)
+	default:
+		p.planSetting(setting{"bios", atRestart, config{"bios": want.BIOS}, config.bios}, vm.configs)
+	}
+	return p
+}
+
+func (p *changePlan) planSetting(s setting, have configs) {
+	now, next, want := s.show(have.current), s.show(have.next), s.show(s.want)
+	change := Change{s.name, cmp.Or(now, none), cmp.Or(want, none)}
+	switch {
+	case now == want && next == want:
+	case now == want:
+		change.From = cmp.Or(next, none) + " (pending)"
+		p.Live = append(p.Live, change)
+		for _, key := range slices.Sorted(maps.Keys(s.want)) {
+			if have.current[key] != have.next[key] {
+				p.stage.revert = append(p.stage.revert, key)
+			}
+		}
+	case next == want:
+		p.Restart = append(p.Restart, change)
+	case s.timing == onNetwork:
+		p.Network = append(p.Network, change)
+		maps.Copy(p.network.set, s.want)
+	case s.timing == atRestart:
+		p.Restart, p.unstaged = append(p.Restart, change), true
+		maps.Copy(p.stage.set, s.want)
+	default:
+		p.Live = append(p.Live, change)
+		maps.Copy(p.stage.set, s.want)
+	}
+}
+
+func (p *changePlan) refuse(format string, args ...any) {
+	p.Refusals = append(p.Refusals, fmt.Sprintf(format, args...))
+}
+
+func (p *changePlan) refuseRebuild(node, setting, from, to string) {
+	p.refuse("%s of %s cannot change from %s to %s; put the value back, or rebuild the node with `deploy replace %s`, which erases its disks",
+		setting, node, from, to, node)
+}

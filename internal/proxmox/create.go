@@ -1,0 +1,173 @@
+package proxmox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/talosve/talosve/internal/ident"
+	"github.com/talosve/talosve/internal/wait"
+)
+
+// anonymousWait bounds the wait for VMs that are still being created, and so
+// do not yet say whose they are.
+const anonymousWait = 2 * time.Minute
+
+// Source is what a new VM's boot disk is made from: an image Volume, or the
+// name or id of a Template.
+type Source struct{ Volume, Template string }
+
+// CreateVM makes a complete, stopped VM and says where it is. Unless the id is
+// pinned, a lost race for it moves on to the next free one.
+//
+// A VM that an interrupted run began for the same node is finished instead. It
+// keeps its id and host, and its UUID if it already has one of ours.
+func (c *Client) CreateVM(ctx context.Context, ref Ref, pinnedID bool, d Desired, uuid string, source Source) (Ref, error) {
+	c.ids.claim(ref.ID)
+	birth := birth{Desired: d, uuid: strings.ToLower(uuid), host: ref.Host}
+	at, found, err := c.findBegun(ctx, birth)
+	switch {
+	case err != nil, found:
+	case source.Template != "":
+		at, err = c.cloneVM(ctx, ref, pinnedID, birth, source.Template)
+	default:
+		at, err = c.importVM(ctx, ref, pinnedID, birth, source.Volume)
+	}
+	if err == nil && (found || source.Template != "") {
+		at, err = c.finishClone(ctx, at, birth)
+	}
+	if err != nil {
+		return at, err
+	}
+	return at, c.Stage(ctx, at, d)
+}
+
+// birth is a VM about to be made.
+type birth struct {
+	Desired
+	uuid, host string
+}
+
+// recognises reports whether a VM was begun for this node, by any run.
+func (b birth) recognises(seen configs) bool {
+	vm := newVM(Ref{}, seen)
+	if vm.Name != b.Node.Name {
+		return false
+	}
+	ownerID, _, _ := strings.Cut(b.uuid, "-")
+	return vm.UUID == b.uuid || ident.Owner{ID: ownerID}.MadeUUID(vm.Name, vm.UUID) || vm.IsUnfinishedClone(b.Tags)
+}
+
+func (c *Client) findBegun(ctx context.Context, b birth) (Ref, bool, error) {
+	guests, err := c.leftovers.get(ctx, "", func() ([]Guest, error) {
+		inventory, err := c.SettledInventory(ctx)
+		return inventory.Guests, err
+	})
+	if err != nil {
+		return Ref{}, false, err
+	}
+	for _, guest := range guests {
+		if guest.Name != b.Node.Name || guest.Container || guest.Template || !guest.Reachable {
+			continue
+		}
+		seen, err := c.configs(ctx, vms, guest.Ref)
+		if err != nil && !errors.Is(err, ErrNotFound) {
+			return Ref{}, false, err
+		}
+		if err == nil && b.recognises(seen) {
+			return guest.Ref, true, nil
+		}
+	}
+	return Ref{}, false, nil
+}
+
+// SettledInventory is Inventory, after a bounded wait for guests that are being
+// created. Such a guest has no name or tags yet, and may be a killed run's.
+func (c *Client) SettledInventory(ctx context.Context) (inventory Inventory, err error) {
+	waited := wait.Until(ctx, min(anonymousWait, c.taskTimeout), "guests that are being created", func(context.Context) error {
+		inventory, err = c.Inventory(ctx)
+		if slices.ContainsFunc(inventory.Guests, func(g Guest) bool {
+			return g.Reachable && len(g.Tags) == 0 && (g.Lock == "create" || g.Lock == "clone")
+		}) {
+			return errBusy
+		}
+		return nil
+	})
+	if ctx.Err() != nil && waited != nil {
+		return inventory, waited
+	}
+	return inventory, err
+}
+
+func (c *Client) importVM(ctx context.Context, ref Ref, pinned bool, b birth, volume string) (Ref, error) {
+	if volume == "" || strings.Contains(volume, ",") {
+		return ref, fmt.Errorf("%q is no Proxmox volume; the image of %s must look like local:import/talos.qcow2", volume, b.Node.Name)
+	}
+	leave, err := c.enterStorage(ctx, "import", ref.Host, b.Node.VM.Disk.Datastore)
+	if err != nil {
+		return ref, err
+	}
+	defer leave()
+	return c.withFreeID(ctx, ref, pinned, b.Node.Name, func(ref Ref) error {
+		return c.converge(ctx, vms.name(ref)+" to be created", func() error {
+			return c.ensureGuest(ctx, vms, ref, b.recognises, func() error {
+				return c.write(ctx, http.MethodPost, route("nodes", ref.Host, vms.path), b.importParams(ref.ID, volume))
+			})
+		})
+	})
+}
+
+// importParams is the whole VM in one request, marks included. Only the boot
+// disk's size is left, which an import cannot set.
+func (b birth) importParams(id int, volume string) params {
+	vm := b.Node.VM
+	hardware := b.hardware(configs{})
+	hardware[vm.Disk.Interface] = fmt.Sprintf("%s:0,import-from=%s,discard=on,iothread=1", vm.Disk.Datastore, volume)
+	for _, data := range vm.DataDisks {
+		if free, ok := freeSCSISlot(hardware); ok {
+			hardware[free] = newDataDisk(b.Node.Name, data)
+		}
+	}
+	p := params{"vmid": strconv.Itoa(id)}
+	p.setIfAny("pool", b.Pool)
+	for key, value := range hardware {
+		p.setIfAny(key, value)
+	}
+	return p
+}
+
+// hardware is what turns have into this VM, apart from boot and data disks.
+func (b birth) hardware(have configs) config {
+	vm := b.Node.VM
+	hardware := config{"ostype": "l26", "bios": vm.BIOS, "smbios1": "uuid=" + b.uuid}
+	for _, s := range vmSettings(b.Desired, have) {
+		maps.Copy(hardware, s.want)
+	}
+	add := func(key, value string) {
+		if have.current[key] == "" {
+			hardware[key] = vm.Disk.Datastore + ":" + value
+		}
+	}
+	if vm.BIOS == "ovmf" {
+		// Without enrolled keys the firmware is in setup mode, in which a
+		// secure-boot image enrols its own.
+		add("efidisk0", "1,efitype=4m,pre-enrolled-keys=0")
+	}
+	if vm.SecureBoot {
+		add("tpmstate0", "1,version=v2.0")
+	}
+	if !slices.ContainsFunc(have.current.drives(), func(d disk) bool { return isCloudInit(d.volume) }) {
+		drive := "ide2"
+		if vm.Architecture == "arm64" {
+			drive = slot("scsi", lastSCSISlot)
+		}
+		hardware[drive] = vm.Disk.Datastore + ":cloudinit"
+	}
+	return hardware
+}

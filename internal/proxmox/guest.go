@@ -1,0 +1,179 @@
+package proxmox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+)
+
+// kind is one of Proxmox's two kinds of guest, whose APIs are nearly alike.
+type kind struct{ path, noun, tool string }
+
+var (
+	vms        = kind{path: "qemu", noun: "VM", tool: "qm"}
+	containers = kind{path: "lxc", noun: "container", tool: "pct"}
+)
+
+func (k kind) route(ref Ref, rest ...any) string {
+	return route("nodes", ref.Host, k.path, ref.ID) + route(rest...)
+}
+
+func (k kind) name(ref Ref) string { return fmt.Sprintf("%s %s", k.noun, ref) }
+
+// configs is what a guest runs with, and what it will have at its next start.
+type configs struct{ current, next config }
+
+func (c *Client) configs(ctx context.Context, k kind, ref Ref) (configs, error) {
+	var rows []struct {
+		Key            string
+		Value, Pending *scalar
+		Delete         number
+	}
+	if err := c.get(ctx, k.route(ref, "pending"), nil, &rows); err != nil {
+		return configs{}, err
+	}
+	both := configs{current: config{}, next: config{}}
+	for _, row := range rows {
+		if row.Value != nil {
+			both.current[row.Key], both.next[row.Key] = string(*row.Value), string(*row.Value)
+		}
+		if row.Pending != nil {
+			both.next[row.Key] = string(*row.Pending)
+		}
+		if row.Delete != 0 {
+			delete(both.next, row.Key)
+		}
+	}
+	return both, nil
+}
+
+// unlocked is configs, or errBusy while another operation holds the guest.
+func (c *Client) unlocked(ctx context.Context, k kind, ref Ref) (configs, error) {
+	both, err := c.configs(ctx, k, ref)
+	if err != nil {
+		return both, err
+	}
+	return both, k.busy(ref, both.current["lock"])
+}
+
+func (k kind) busy(ref Ref, lock string) error {
+	// A hibernated VM stays locked until someone starts it.
+	if lock == "" || lock == "suspended" {
+		return nil
+	}
+	return failf(errBusy, "%s is locked (%s); if no task is running for it, run `%s unlock %d` on that host", k.name(ref), lock, k.tool, ref.ID)
+}
+
+// update is one write to a guest's configuration.
+type update struct {
+	// set holds new values; "" removes the key.
+	set config
+	// revert lists keys whose pending values are dropped.
+	revert []string
+	// destroy deletes removed disks, which otherwise stay as unused ones.
+	destroy bool
+}
+
+// update writes only if the configuration is still as it was seen, so a
+// repeated write cannot add a disk twice or take a slot that has been filled.
+func (c *Client) update(ctx context.Context, k kind, ref Ref, seen configs, u update) error {
+	p := params{}
+	var remove []string
+	for _, key := range slices.Sorted(maps.Keys(u.set)) {
+		switch value := u.set[key]; {
+		case value == seen.next[key]:
+		case value == "":
+			remove = append(remove, key)
+		default:
+			p[key] = value
+		}
+	}
+	p.setIfAny("delete", strings.Join(remove, ","))
+	p.setIfAny("revert", strings.Join(u.revert, ","))
+	if len(p) == 0 {
+		return nil
+	}
+	p.setIfAny("force", onlyIf(u.destroy && len(remove) > 0, "1"))
+	p.setIfAny("digest", seen.current["digest"])
+	return c.write(ctx, http.MethodPut, k.route(ref, "config"), p)
+}
+
+func (p params) setIfAny(key, value string) {
+	if value != "" {
+		p[key] = value
+	}
+}
+
+// SetTags adds and removes tags of a VM, and leaves its others alone.
+func (c *Client) SetTags(ctx context.Context, ref Ref, add, remove []string) error {
+	return c.setTags(ctx, vms, ref, add, remove)
+}
+
+func (c *Client) setTags(ctx context.Context, k kind, ref Ref, add, remove []string) error {
+	remove = tagSet(remove)
+	return c.converge(ctx, "the tags of "+k.name(ref), func() error {
+		seen, err := c.unlocked(ctx, k, ref)
+		if err != nil {
+			return err
+		}
+		kept := slices.DeleteFunc(seen.current.tags(), func(tag string) bool { return slices.Contains(remove, tag) })
+		return c.update(ctx, k, ref, seen, update{set: config{"tags": strings.Join(tagSet(kept, add), ";")}})
+	})
+}
+
+func (c config) tags() []string { return tagSet(splitList(c["tags"])) }
+
+// deleteGuest stops and deletes a guest, unless blocker objects. identity is
+// the key that tells the guest from a new one that has taken its id.
+func (c *Client) deleteGuest(ctx context.Context, k kind, ref Ref, identity string, blocker func(configs) error) error {
+	var first config
+	return c.converge(ctx, k.name(ref)+" to be deleted", func() error {
+		seen, err := c.unlocked(ctx, k, ref)
+		// A token with rights on the pool alone loses them with the guest.
+		if errors.Is(err, ErrNotFound) || first != nil && errors.Is(err, ErrForbidden) {
+			return c.confirmGone(ctx, k, ref)
+		}
+		if err != nil {
+			return err
+		}
+		if first == nil {
+			first = seen.current
+		}
+		if seen.current[identity] != first[identity] {
+			return nil
+		}
+		if err := blocker(seen); err != nil {
+			return err
+		}
+		if err = c.stop(ctx, k, ref); err == nil {
+			err = c.write(ctx, http.MethodDelete, k.route(ref), params{"purge": "1"})
+		}
+		if errors.Is(err, ErrNotFound) {
+			return c.confirmGone(ctx, k, ref)
+		}
+		return staleIf(err, "is running")
+	})
+}
+
+// confirmGone is needed since a host says "does not exist" of a guest that moved, too.
+func (c *Client) confirmGone(ctx context.Context, k kind, ref Ref) error {
+	now, err := c.Locate(ctx, ref.ID)
+	switch {
+	case errors.Is(err, ErrNotFound):
+		return nil
+	case err != nil || now == ref:
+		return err
+	}
+	return fmt.Errorf("%s %d is now on %s, not %s, and was left alone; run the command again", k.noun, ref.ID, now.Host, ref.Host)
+}
+
+func (k kind) protection(ref Ref, current config) error {
+	if isTrue(current["protection"]) {
+		return fmt.Errorf("%s is protected in Proxmox; to let it be deleted, run `%s set %d --protection 0` on that host", k.name(ref), k.tool, ref.ID)
+	}
+	return nil
+}

@@ -1,0 +1,80 @@
+package proxmox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+)
+
+// errIDTaken means that a guest which is not ours has the id.
+var errIDTaken = errors.New("the id is taken")
+
+// maxIDRaces bounds the search for a free id.
+const maxIDRaces = 100
+
+// idClaims are the ids that this client has been told of or has picked.
+type idClaims struct{ sync.Map }
+
+func (c *idClaims) claim(id int) (first bool) {
+	_, taken := c.LoadOrStore(id, true)
+	return !taken
+}
+
+// Reserve keeps a guest that loses the race for its own id from taking one of
+// these, which other guests are going to be created with.
+func (c *Client) Reserve(ids ...int) {
+	for _, id := range ids {
+		c.ids.claim(id)
+	}
+}
+
+// IDFree reports whether no guest has the id, not even one that we cannot see.
+func (c *Client) IDFree(ctx context.Context, id int) (bool, error) {
+	_, err := c.read(ctx, "/cluster/nextid", params{"vmid": strconv.Itoa(id)})
+	if says(err, "already exists") {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// withFreeID calls create with ref, and with further ids while they are taken.
+func (c *Client) withFreeID(ctx context.Context, ref Ref, pinned bool, name string, create func(Ref) error) (Ref, error) {
+	c.ids.claim(ref.ID)
+	for range maxIDRaces {
+		err := create(ref)
+		if !errors.Is(err, errIDTaken) {
+			return ref, during(err, "creating %s", name)
+		}
+		if pinned {
+			return ref, fmt.Errorf("the id %d, which vm_id pins for %s, belongs to another guest, which was left alone; choose another vm_id", ref.ID, name)
+		}
+		guests, err := c.listGuests(ctx)
+		if err != nil {
+			return ref, err
+		}
+		for ref.ID++; guests[ref.ID].ID != 0 || !c.ids.claim(ref.ID); ref.ID++ {
+		}
+	}
+	return ref, fmt.Errorf("found no free id for %s; set its vm_id", name)
+}
+
+// ensureGuest is a step for converge: it calls create unless ref exists, and is
+// errIDTaken if what exists is not ours.
+func (c *Client) ensureGuest(ctx context.Context, k kind, ref Ref, ours func(configs) bool, create func() error) error {
+	seen, err := c.unlocked(ctx, k, ref)
+	if errors.Is(err, ErrNotFound) {
+		if err = create(); !says(err, fmt.Sprintf(" %d already exists", ref.ID), "config file already exists") {
+			return err
+		}
+		// Someone was quicker, though it may have been our own lost request.
+		if seen, err = c.unlocked(ctx, k, ref); errors.Is(err, ErrNotFound) {
+			return errIDTaken
+		}
+	}
+	if err == nil && !ours(seen) {
+		return errIDTaken
+	}
+	return err
+}

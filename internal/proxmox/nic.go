@@ -1,0 +1,138 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/talosve/talosve/components/spec"
+)
+
+// macKey is the option that holds a NIC's MAC, which Proxmox writes as MODEL=MAC.
+func macKey(o options) string {
+	for _, option := range o {
+		key, value, _ := strings.Cut(option, "=")
+		if _, err := net.ParseMAC(value); err == nil && key != "bridge" {
+			return key
+		}
+	}
+	return "virtio"
+}
+
+func parseNIC(o options) spec.NIC {
+	return spec.NIC{
+		Bridge: o.get("bridge"), VLAN: atoi(o.get("tag")), MTU: atoi(o.get("mtu")),
+		Firewall: isTrue(o.get("firewall")), MAC: strings.ToLower(o.get(macKey(o))),
+	}
+}
+
+// renderNIC keeps have's model and rate limits, and its MAC if nic names none.
+func renderNIC(have options, nic spec.NIC) string {
+	key := macKey(have)
+	o := options{"virtio"}
+	if mac := cmp.Or(nic.MAC, have.get(key)); mac != "" {
+		o = append(options{key + "=" + strings.ToUpper(mac)}, have.with(key, "")...)
+	}
+	return o.with("bridge", nic.Bridge).with("tag", itoa(nic.VLAN)).with("mtu", itoa(nic.MTU)).
+		with("firewall", onlyIf(nic.Firewall, "1")).String()
+}
+
+func describeNIC(o options) string {
+	if len(o) == 0 {
+		return ""
+	}
+	nic := parseNIC(o)
+	return nic.Bridge + onlyIf(nic.VLAN != 0, ", VLAN "+itoa(nic.VLAN)) + onlyIf(nic.MTU != 0, ", MTU "+itoa(nic.MTU)) +
+		onlyIf(nic.Firewall, ", firewall") + onlyIf(nic.MAC != "", " ("+nic.MAC+")")
+}
+
+// parseAddressing reads a VM's ipconfig or a container's NIC.
+func parseAddressing(o options) (netip.Prefix, netip.Addr) {
+	for _, family := range []string{"", "6"} {
+		if address, err := netip.ParsePrefix(o.get("ip" + family)); err == nil {
+			gateway, _ := netip.ParseAddr(o.get("gw" + family))
+			return address, gateway
+		}
+	}
+	return netip.Prefix{}, netip.Addr{}
+}
+
+func withAddressing(o options, address netip.Prefix, gateway netip.Addr) options {
+	o = o.with("ip", "").with("gw", "").with("ip6", "").with("gw6", "")
+	if !address.IsValid() {
+		return o.with("ip", "dhcp")
+	}
+	family := onlyIf(address.Addr().Is6(), "6")
+	return o.with("ip"+family, address.String()).with("gw"+family, onlyIf(gateway.IsValid(), gateway.String()))
+}
+
+func describeAddressing(o options) string {
+	address, gateway := parseAddressing(o)
+	if !address.IsValid() {
+		return o.get("ip")
+	}
+	return address.String() + onlyIf(gateway.IsValid(), " via "+gateway.String())
+}
+
+// Attachment is a static address that a guest is configured with.
+type Attachment struct {
+	Bridge  string
+	VLAN    int
+	Address netip.Addr
+}
+
+// Attachments lists a guest's static addresses, as far as Proxmox knows them.
+func (c *Client) Attachments(ctx context.Context, guest Guest) ([]Attachment, error) {
+	k, prefix := vms, "ipconfig"
+	if guest.Container {
+		k, prefix = containers, "net"
+	}
+	both, err := c.configs(ctx, k, guest.Ref)
+	if err != nil {
+		return nil, err
+	}
+	var attachments []Attachment
+	for _, n := range slots("net", both.next) {
+		nic := parseNIC(both.next.options(slot("net", n)))
+		for _, family := range []string{"ip", "ip6"} {
+			if address, err := netip.ParsePrefix(both.next.options(slot(prefix, n)).get(family)); err == nil {
+				attachments = append(attachments, Attachment{Bridge: nic.Bridge, VLAN: nic.VLAN, Address: address.Addr()})
+			}
+		}
+	}
+	return attachments, nil
+}
+
+// GuestAddress asks the guest agent, once, for the IPv4 address of the NIC with
+// this MAC. It passes over those in never, and over single addresses (/32),
+// which is how a VIP or a load balancer's address is held.
+func (c *Client) GuestAddress(ctx context.Context, ref Ref, mac string, never []netip.Addr) (netip.Addr, error) {
+	var agent struct {
+		Result []struct {
+			MAC       string `json:"hardware-address"`
+			Addresses []struct {
+				Address string `json:"ip-address"`
+				Prefix  number
+			} `json:"ip-addresses"`
+		}
+	}
+	if err := c.get(ctx, vms.route(ref, "agent", "network-get-interfaces"), nil, &agent); err != nil {
+		return netip.Addr{}, err
+	}
+	for _, nic := range agent.Result {
+		if !strings.EqualFold(nic.MAC, mac) {
+			continue
+		}
+		for _, held := range nic.Addresses {
+			address, err := netip.ParseAddr(held.Address)
+			if err == nil && address.Is4() && address.IsGlobalUnicast() && held.Prefix != 32 && !slices.Contains(never, address) {
+				return address, nil
+			}
+		}
+	}
+	return netip.Addr{}, fmt.Errorf("%s has no address yet on its NIC %s; is there a DHCP server on that network?", vms.name(ref), mac)
+}
