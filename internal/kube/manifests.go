@@ -1,0 +1,129 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	corev1 "k8s.io/client-go/applyconfigurations/core/v1"
+
+	"github.com/talosve/talosve/internal/wait"
+)
+
+const (
+	// talosManager is Talos's own field manager. Sharing it means that talosctl
+	// finds no conflict later.
+	talosManager = "talos"
+	// Talos marks its objects so. Applying without the mark would remove it.
+	inventoryAnnotation = "config.k8s.io/owning-inventory"
+	talosInventory      = "talos-bootstrap-manifests-inventory"
+
+	revisionConfigMap = "talosve-manifests"
+	revisionKey       = "revision"
+
+	// newKindTimeout is how long a definition may take to be served.
+	newKindTimeout = 15 * time.Second
+)
+
+// ApplyManifests applies Talos's bootstrap manifests on the server side, and
+// then records revision. It deletes nothing.
+func (c *Client) ApplyManifests(ctx context.Context, objects []*unstructured.Unstructured, revision string) error {
+	objects = slices.Clone(objects)
+	slices.SortStableFunc(objects, func(a, b *unstructured.Unstructured) int { return cmp.Compare(applyOrder(a), applyOrder(b)) })
+	kinds := c.newResolver()
+	for _, object := range objects {
+		if err := apply(ctx, kinds, object); err != nil {
+			return err
+		}
+	}
+	record := corev1.ConfigMap(revisionConfigMap, metav1.NamespaceSystem).WithData(map[string]string{revisionKey: revision})
+	return persist(ctx, "record the manifests' revision", func(ctx context.Context) error {
+		_, err := c.typed.CoreV1().ConfigMaps(metav1.NamespaceSystem).Apply(ctx, record, metav1.ApplyOptions{FieldManager: "talosve", Force: true})
+		return err
+	})
+}
+
+// ManifestsRevision returns what ApplyManifests last recorded, or nothing.
+func (c *Client) ManifestsRevision(ctx context.Context) (string, error) {
+	record, err := c.typed.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, revisionConfigMap, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return "", nil
+	}
+	if err != nil {
+		return "", fmt.Errorf("reading the manifests' revision: %w", err)
+	}
+	return record.Data[revisionKey], nil
+}
+
+func applyOrder(object *unstructured.Unstructured) int {
+	if kind := object.GetKind(); kind == "Namespace" || kind == "CustomResourceDefinition" {
+		return 0
+	}
+	return 1
+}
+
+func apply(ctx context.Context, kinds *resolver, object *unstructured.Unstructured) error {
+	what := "apply " + object.GetKind() + " " + path.Join(object.GetNamespace(), object.GetName())
+	object = object.DeepCopy()
+	annotations := map[string]string{inventoryAnnotation: talosInventory}
+	maps.Copy(annotations, object.GetAnnotations())
+	object.SetAnnotations(annotations)
+
+	step := func(ctx context.Context) error {
+		objects, err := kinds.resolve(ctx, object.GroupVersionKind(), object.GetNamespace())
+		if err != nil {
+			return err
+		}
+		_, err = objects.Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: talosManager, Force: true})
+		return withoutValues(err)
+	}
+	newKind := func(err error) bool {
+		_, ok := errors.AsType[*unknownKindError](err)
+		return ok
+	}
+	err := persist(ctx, what, step)
+	if newKind(err) {
+		// The outcome of the next try says more than a time-out would.
+		_ = wait.Until(ctx, newKindTimeout, "its kind", func(ctx context.Context) error {
+			_, err := kinds.resolve(ctx, object.GroupVersionKind(), "")
+			return err
+		})
+		return persist(ctx, what, step)
+	}
+	return err
+}
+
+// withoutValues names the fields that the server rejected and drops their
+// values, since a manifest may hold secrets.
+func withoutValues(err error) error {
+	answer, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok {
+		return err
+	}
+	if strings.Contains(answer.Error(), "failed to create typed patch object") {
+		// This comes as a server error, though trying again cannot help.
+		message, _, _ := strings.Cut(answer.Error(), ", got ")
+		return errors.New(message)
+	}
+	if !apierrors.IsInvalid(err) || answer.Status().Details == nil {
+		return err
+	}
+	var problems []string
+	for _, cause := range answer.Status().Details.Causes {
+		problem, _, _ := strings.Cut(cause.Message, ":")
+		if strings.HasSuffix(cause.Message, "field is immutable") {
+			problem = "cannot be changed"
+		}
+		problems = append(problems, cause.Field+": "+problem)
+	}
+	return fmt.Errorf("the server rejects it: %s", strings.Join(problems, "; "))
+}

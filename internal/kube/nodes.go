@@ -1,0 +1,164 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/netip"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/talosve/talosve/components/spec"
+)
+
+// Node is what Kubernetes knows of a machine. Its maps and slices are shared
+// between callers, and only to be read.
+type Node struct {
+	Name    string
+	Address netip.Addr
+	Ready   bool
+	// NotReady says why not.
+	NotReady string
+	Cordoned bool
+	// Claimed means that a rollout began work on the node and has not finished.
+	Claimed bool
+	// OurCordon means that the cordon is the rollout's, not the user's.
+	OurCordon bool
+
+	KubeletVersion, BootID string
+	// UUID is the SMBIOS UUID of the machine that last reported under this name.
+	UUID   string
+	Labels map[string]string
+	Taints []spec.Taint
+
+	owned ownedMetadata
+}
+
+func nodeOf(object *corev1.Node) Node {
+	mark, claimed := object.Annotations[rolloutAnnotation]
+	node := Node{
+		Name:           object.Name,
+		NotReady:       "the kubelet has not reported",
+		Cordoned:       object.Spec.Unschedulable,
+		Claimed:        claimed,
+		OurCordon:      object.Spec.Unschedulable && mark == markCordoned,
+		KubeletVersion: object.Status.NodeInfo.KubeletVersion,
+		BootID:         object.Status.NodeInfo.BootID,
+		UUID:           strings.ToLower(object.Status.NodeInfo.SystemUUID),
+		Labels:         object.Labels,
+		owned:          ownedBy(object),
+	}
+	for _, address := range object.Status.Addresses {
+		if address.Type == corev1.NodeInternalIP && !node.Address.IsValid() {
+			node.Address, _ = netip.ParseAddr(address.Address)
+		}
+	}
+	if ready := readyCondition(object); ready.Status == corev1.ConditionTrue {
+		node.Ready, node.NotReady = true, ""
+	} else if why := strings.Trim(ready.Reason+": "+ready.Message, ": "); why != "" {
+		node.NotReady = why
+	}
+	for _, taint := range object.Spec.Taints {
+		node.Taints = append(node.Taints, spec.Taint{Key: taint.Key, Value: taint.Value, Effect: string(taint.Effect)})
+	}
+	return node
+}
+
+func readyCondition(object *corev1.Node) corev1.NodeCondition {
+	for _, condition := range object.Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			return condition
+		}
+	}
+	return corev1.NodeCondition{}
+}
+
+// Node returns one node, in one try. It is cheaper than Nodes for a lone caller.
+func (c *Client) Node(ctx context.Context, name string) (_ Node, found bool, _ error) {
+	object, err := c.typed.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return Node{}, false, nil
+	}
+	if err != nil {
+		return Node{}, false, fmt.Errorf("reading Kubernetes node %s: %w", name, err)
+	}
+	return nodeOf(object), true, nil
+}
+
+// Nodes returns every node by name, in one try. Callers share a request, but
+// only one that starts after they ask, so the answer is never from before.
+func (c *Client) Nodes(ctx context.Context) (map[string]Node, error) {
+	shared := c.nodes.join(c.listNodes)
+	select {
+	case <-shared.done:
+		return maps.Clone(shared.nodes), shared.err
+	case <-ctx.Done():
+		return nil, fmt.Errorf("listing Kubernetes nodes: %w", context.Cause(ctx))
+	}
+}
+
+func (c *Client) listNodes() (map[string]Node, error) {
+	// The request is not any one caller's to cancel.
+	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
+	defer cancel()
+	list, err := c.typed.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("listing Kubernetes nodes: %w", err)
+	}
+	nodes := make(map[string]Node, len(list.Items))
+	for i := range list.Items {
+		nodes[list.Items[i].Name] = nodeOf(&list.Items[i])
+	}
+	return nodes, nil
+}
+
+// sharedList runs one listing at a time, and gathers callers for the next.
+type sharedList struct {
+	running sync.Mutex
+	mu      sync.Mutex
+	next    *listing
+}
+
+type listing struct {
+	done  chan struct{}
+	nodes map[string]Node
+	err   error
+}
+
+func (s *sharedList) join(list func() (map[string]Node, error)) *listing {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.next == nil {
+		s.next = &listing{done: make(chan struct{})}
+		go s.run(s.next, list)
+	}
+	return s.next
+}
+
+func (s *sharedList) run(l *listing, list func() (map[string]Node, error)) {
+	s.running.Lock()
+	defer s.running.Unlock()
+	s.mu.Lock()
+	s.next = nil
+	s.mu.Unlock()
+	l.nodes, l.err = list()
+	close(l.done)
+}
+
+// DeleteNode removes a Node. One that is gone already is fine.
+func (c *Client) DeleteNode(ctx context.Context, node string) error {
+	return persist(ctx, "delete node "+node, func(ctx context.Context) error {
+		return ignoreNotFound(c.typed.CoreV1().Nodes().Delete(ctx, node, metav1.DeleteOptions{}))
+	})
+}
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,107 @@
+package talos
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"net/url"
+
+	"github.com/siderolabs/talos/pkg/machinery/api/machine"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
+)
+
+// Member is a member of etcd.
+type Member struct {
+	ID uint64
+	// Name is the hostname, and empty until the member has started.
+	Name      string
+	Learner   bool
+	Addresses []netip.Addr
+}
+
+// EtcdMembers returns the membership as this node's own etcd has it. Without a
+// leader the call blocks, so ctx needs a deadline.
+func (n *Node) EtcdMembers(ctx context.Context) (members []Member, err error) {
+	err = n.repeatable(ctx, "listing etcd's members", func(l *link) error {
+		reply, err := l.machine.EtcdMemberList(ctx, &machine.EtcdMemberListRequest{QueryLocal: true})
+		for _, member := range only(reply.GetMessages()).GetMembers() {
+			members = append(members, Member{
+				ID: member.GetId(), Name: member.GetHostname(), Learner: member.GetIsLearner(),
+				Addresses: hostsOf(member.GetPeerUrls()),
+			})
+		}
+		if err == nil && len(members) == 0 {
+			return errors.New("the node named none")
+		}
+		return err
+	})
+	return members, err
+}
+
+func hostsOf(urls []string) (addresses []netip.Addr) {
+	for _, text := range urls {
+		if parsed, err := url.Parse(text); err == nil {
+			if address, err := netip.ParseAddr(parsed.Hostname()); err == nil {
+				addresses = append(addresses, address)
+			}
+		}
+	}
+	return addresses
+}
+
+// EtcdStatus is one member's view of itself.
+type EtcdStatus struct {
+	// Leader is zero when the member sees none.
+	MemberID, Leader uint64
+	Learner          bool
+	// Errors holds alarms, such as a full database.
+	Errors []string
+}
+
+// EtcdStatus asks this node's own etcd. Unlike service health, it does not lag.
+func (n *Node) EtcdStatus(ctx context.Context) (result EtcdStatus, err error) {
+	err = n.repeatable(ctx, "reading etcd's status", func(l *link) error {
+		reply, err := l.machine.EtcdStatus(ctx, &emptypb.Empty{})
+		member := only(reply.GetMessages()).GetMemberStatus()
+		result = EtcdStatus{
+			MemberID: member.GetMemberId(), Leader: member.GetLeader(),
+			Learner: member.GetIsLearner(), Errors: member.GetErrors(),
+		}
+		return err
+	})
+	return result, err
+}
+
+// ForfeitLeadership hands etcd's leadership on, if this node has it and is not
+// the only member.
+func (n *Node) ForfeitLeadership(ctx context.Context) error {
+	return n.repeatable(ctx, "handing over etcd's leadership", func(l *link) error {
+		_, err := l.machine.EtcdForfeitLeadership(ctx, &machine.EtcdForfeitLeadershipRequest{})
+		if err != nil && mentions(err, "only one member") {
+			return nil
+		}
+		return err
+	})
+}
+
+// LeaveEtcd takes the node out of etcd and deletes its data. It joins again if
+// it boots again.
+func (n *Node) LeaveEtcd(ctx context.Context) error {
+	return n.once(ctx, "leaving etcd", func(l *link) error {
+		_, err := l.machine.EtcdLeaveCluster(ctx, &machine.EtcdLeaveClusterRequest{})
+		return err
+	})
+}
+
+// RemoveEtcdMember removes another member. One that is gone already is fine.
+func (n *Node) RemoveEtcdMember(ctx context.Context, id uint64) error {
+	return n.repeatable(ctx, "removing an etcd member", func(l *link) error {
+		_, err := l.machine.EtcdRemoveMemberByID(ctx, &machine.EtcdRemoveMemberByIDRequest{MemberId: id})
+		if status.Code(err) == codes.NotFound || err != nil && mentions(err, "member not found") {
+			return nil
+		}
+		return err
+	})
+}

@@ -1,0 +1,123 @@
+package talos
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"strings"
+
+	"github.com/siderolabs/talos/pkg/machinery/api/common"
+	"github.com/siderolabs/talos/pkg/machinery/api/machine"
+	"github.com/siderolabs/talos/pkg/machinery/constants"
+	"github.com/siderolabs/talos/pkg/machinery/resources/network"
+)
+
+// Apply makes config the active one, without a reboot. Before Talos 1.14, a
+// change that needs one fails with ErrNeedsReboot.
+func (n *Node) Apply(ctx context.Context, config []byte) error {
+	return n.repeatable(ctx, "applying the config", func(l *link) error {
+		return l.apply(ctx, config, machine.ApplyConfigurationRequest_NO_REBOOT)
+	})
+}
+
+// Stage stores config for the next boot.
+func (n *Node) Stage(ctx context.Context, config []byte) error {
+	return n.repeatable(ctx, "staging the config", func(l *link) error {
+		return l.apply(ctx, config, machine.ApplyConfigurationRequest_STAGED)
+	})
+}
+
+func (l *link) apply(ctx context.Context, config []byte, mode machine.ApplyConfigurationRequest_Mode) error {
+	_, err := l.machine.ApplyConfiguration(ctx, &machine.ApplyConfigurationRequest{Data: config, Mode: mode})
+	return err
+}
+
+// Config returns the active config, secrets included.
+func (n *Node) Config(ctx context.Context) (config []byte, err error) {
+	err = n.repeatable(ctx, "reading the config", func(l *link) (err error) {
+		config, err = l.activeConfig(ctx)
+		return err
+	})
+	return config, err
+}
+
+// Addresses returns every address that the node holds now, a VIP included.
+func (n *Node) Addresses(ctx context.Context) (addresses []netip.Addr, err error) {
+	err = n.repeatable(ctx, "listing addresses", func(l *link) error {
+		held, err := list[*network.AddressStatus](ctx, l, network.NamespaceName, network.AddressStatusType)
+		if err != nil {
+			return err
+		}
+		for _, status := range held {
+			if address := status.TypedSpec().Address.Addr(); address.IsGlobalUnicast() {
+				addresses = append(addresses, address)
+			}
+		}
+		return nil
+	})
+	return addresses, err
+}
+
+// BootID returns an id that is new with each boot.
+func (n *Node) BootID(ctx context.Context) (string, error) {
+	var id strings.Builder
+	err := n.repeatable(ctx, "reading the boot id", func(l *link) error {
+		id.Reset()
+		stream, err := l.machine.Read(ctx, &machine.ReadRequest{Path: "/proc/sys/kernel/random/boot_id"})
+		if err != nil {
+			return err
+		}
+		err = receive(stream, func(data *common.Data) error { return copyData(&id, data) })
+		if err == nil && id.Len() == 0 {
+			return errors.New("the node sent an empty file")
+		}
+		return err
+	})
+	return strings.TrimSpace(id.String()), err
+}
+
+// Reboot restarts the node without draining it. It returns on acknowledgement.
+func (n *Node) Reboot(ctx context.Context) error {
+	return n.once(ctx, "rebooting", func(l *link) error {
+		_, err := l.machine.Reboot(ctx, &machine.RebootRequest{})
+		return err
+	})
+}
+
+// Shutdown powers the node off without draining it. It returns on acknowledgement.
+func (n *Node) Shutdown(ctx context.Context) error {
+	return n.once(ctx, "shutting down", func(l *link) error {
+		_, err := l.machine.Shutdown(ctx, &machine.ShutdownRequest{Force: true})
+		return err
+	})
+}
+
+// Wipe is how much a reset erases. None touches a data disk or the boot image.
+type Wipe int
+
+const (
+	// WipeEphemeral erases etcd's and the kubelet's data, keeps the config and reboots.
+	WipeEphemeral Wipe = iota
+	// WipeToMaintenance also erases the config, and reboots into maintenance mode.
+	WipeToMaintenance
+	// WipeAndPowerOff erases the same and stays off.
+	WipeAndPowerOff
+)
+
+// Reset wipes the node and deregisters it from discovery. It neither drains it
+// nor leaves etcd, and returns on acknowledgement.
+func (n *Node) Reset(ctx context.Context, wipe Wipe) error {
+	// With no partition named, Talos would erase the whole disk.
+	partitions := []*machine.ResetPartitionSpec{{Label: constants.EphemeralPartitionLabel, Wipe: true}}
+	if wipe != WipeEphemeral {
+		partitions = append(partitions, &machine.ResetPartitionSpec{Label: constants.StatePartitionLabel, Wipe: true})
+	}
+	return n.once(ctx, "resetting", func(l *link) error {
+		_, err := l.machine.Reset(ctx, &machine.ResetRequest{
+			Mode:                   machine.ResetRequest_SYSTEM_DISK,
+			SystemPartitionsToWipe: partitions,
+			Reboot:                 wipe != WipeAndPowerOff,
+		})
+		return err
+	})
+}
