@@ -1,0 +1,198 @@
+package snapshot_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"filippo.io/age"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/talosve/talosve/internal/snapshot"
+)
+
+const marker = "planted-secret"
+
+var key = bytes.Repeat([]byte{0x42}, 32)
+
+// realSnapshot returns what a real etcd streams, which is what talosctl saves,
+// and a copy of its database file.
+func realSnapshot(t *testing.T) (stream, database []byte) {
+	program, err := exec.LookPath("etcd")
+	if err != nil {
+		t.Skip("etcd is not on PATH")
+	}
+	freeURL := func() string {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		require.NoError(t, err)
+		require.NoError(t, listener.Close())
+		return "http://" + listener.Addr().String()
+	}
+	dir, clients, peers := t.TempDir(), freeURL(), freeURL()
+	etcd := exec.Command(program, "--data-dir", dir, "--name", "one", "--heartbeat-interval", "10", "--election-timeout", "100",
+		"--listen-client-urls", clients, "--advertise-client-urls", clients,
+		"--listen-peer-urls", peers, "--initial-advertise-peer-urls", peers, "--initial-cluster", "one="+peers)
+	require.NoError(t, etcd.Start())
+	defer func() {
+		_ = etcd.Process.Kill()
+		_ = etcd.Wait()
+	}()
+
+	client := &http.Client{Transport: &http.Transport{}, Timeout: 20 * time.Second}
+	post := func(path string, request map[string][]byte) []byte {
+		body, _ := json.Marshal(request)
+		response, err := client.Post(clients+path, "application/json", bytes.NewReader(body))
+		if err != nil {
+			return nil
+		}
+		defer func() { _ = response.Body.Close() }()
+		reply, _ := io.ReadAll(response.Body)
+		return reply
+	}
+	put := map[string][]byte{"key": []byte("/registry/secrets/a"), "value": bytes.Repeat([]byte(marker), 20_000)}
+	require.Eventually(t, func() bool { return bytes.Contains(post("/v3/kv/put", put), []byte("revision")) }, time.Minute, 50*time.Millisecond)
+
+	for replies := json.NewDecoder(bytes.NewReader(post("/v3/maintenance/snapshot", map[string][]byte{}))); replies.More(); {
+		var reply struct{ Result struct{ Blob []byte } }
+		require.NoError(t, replies.Decode(&reply))
+		stream = append(stream, reply.Result.Blob...)
+	}
+	require.True(t, bytes.Contains(stream, []byte(marker)))
+	database, err = os.ReadFile(filepath.Join(dir, "member/snap/db"))
+	require.NoError(t, err)
+	return stream, database
+}
+
+func taking(content []byte) func(context.Context, io.Writer) error {
+	return func(_ context.Context, w io.Writer) error {
+		_, err := w.Write(content)
+		return err
+	}
+}
+
+func fileWith(t *testing.T, content []byte) string {
+	path := filepath.Join(t.TempDir(), "snapshot")
+	require.NoError(t, os.WriteFile(path, content, 0o600))
+	return path
+}
+
+func flipped(content []byte) []byte {
+	content = bytes.Clone(content)
+	content[len(content)/2] ^= 1
+	return content
+}
+
+func TestWithRealEtcd(t *testing.T) {
+	stream, database := realSnapshot(t)
+	saved := filepath.Join(t.TempDir(), "new", "one.snapshot")
+	require.NoError(t, snapshot.Save(t.Context(), saved, key, taking(stream)))
+	encrypted, err := os.ReadFile(saved)
+	require.NoError(t, err)
+
+	t.Run("the file is private and keeps its format", func(t *testing.T) {
+		info, err := os.Stat(saved)
+		require.NoError(t, err)
+		assert.Equal(t, fs.FileMode(0o600), info.Mode())
+		assert.False(t, bytes.Contains(encrypted, []byte(marker)))
+
+		// The example identity in age's specification is 32 times 0x42.
+		identity, err := age.ParseX25519Identity("AGE-SECRET-KEY-1" + strings.Repeat("GFPYYSJZ", 6) + "GFPQ4EGAEX")
+		require.NoError(t, err)
+		_, err = age.Decrypt(bytes.NewReader(encrypted), identity)
+		require.NoError(t, err)
+	})
+
+	t.Run("opens", func(t *testing.T) {
+		for name, c := range map[string]struct{ file, want []byte }{
+			"ours": {encrypted, stream}, "plain": {stream, stream}, "database": {database, database},
+		} {
+			file, err := snapshot.Open(fileWith(t, c.file), key)
+			require.NoError(t, err, name)
+			assert.Equal(t, name == "database", file.SkipHashCheck, name)
+			for range 2 {
+				content, err := io.ReadAll(file.Reader())
+				require.NoError(t, err)
+				assert.True(t, bytes.Equal(c.want, content), name)
+			}
+			require.NoError(t, file.Close())
+		}
+	})
+
+	t.Run("refuses", func(t *testing.T) {
+		zeroed := bytes.Clone(database)
+		clear(zeroed[2*os.Getpagesize():])
+		for name, content := range map[string][]byte{
+			"ours, cut":              encrypted[:len(encrypted)-100],
+			"ours, header only":      encrypted[:40],
+			"ours, flipped":          flipped(encrypted),
+			"plain, cut":             stream[:len(stream)-100],
+			"plain, cut at a page":   stream[:64<<10],
+			"plain, flipped":         flipped(stream),
+			"database, pages zeroed": zeroed,
+		} {
+			_, err := snapshot.Open(fileWith(t, content), key)
+			assert.ErrorContains(t, err, "truncated or damaged", name)
+		}
+		for _, content := range []string{"", strings.Repeat("cluster: {}\n", 128)} {
+			_, err := snapshot.Open(fileWith(t, []byte(content)), key)
+			assert.ErrorContains(t, err, "not an etcd snapshot")
+		}
+		_, err := snapshot.Open(saved, bytes.Repeat([]byte{7}, 32))
+		assert.ErrorContains(t, err, "another cluster's secrets")
+	})
+
+	t.Run("a failed save leaves nothing", func(t *testing.T) {
+		dir := t.TempDir()
+		lost := errors.New("connection lost")
+		path := filepath.Join(dir, "s")
+		require.ErrorIs(t, snapshot.Save(t.Context(), path, key, func(context.Context, io.Writer) error { return lost }), lost)
+		require.ErrorContains(t, snapshot.Save(t.Context(), path, key, taking(stream[:len(stream)-32])), "truncated")
+		left, err := os.ReadDir(dir)
+		require.NoError(t, err)
+		assert.Empty(t, left)
+	})
+
+	t.Run("never overwrites", func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "s")
+		require.ErrorIs(t, snapshot.Save(t.Context(), path, key, func(ctx context.Context, w io.Writer) error {
+			require.NoError(t, os.WriteFile(path, []byte("theirs"), 0o600))
+			return taking(stream)(ctx, w)
+		}), fs.ErrExist)
+		require.ErrorIs(t, snapshot.Save(t.Context(), path, key, taking(stream)), fs.ErrExist)
+		content, err := os.ReadFile(path)
+		require.NoError(t, err)
+		assert.Equal(t, "theirs", string(content))
+	})
+}
+
+func TestPruneKeepsTheNewestAndOtherFiles(t *testing.T) {
+	dir := t.TempDir()
+	for age, name := range []string{"auto-a", "auto-b", "auto-c", "mine"} {
+		path, when := filepath.Join(dir, name), time.Now().Add(-time.Duration(age)*time.Hour)
+		require.NoError(t, os.WriteFile(path, nil, 0o600))
+		require.NoError(t, os.Chtimes(path, when, when))
+	}
+	for _, c := range []struct {
+		keep int
+		left string
+	}{{5, "[auto-a auto-b auto-c mine]"}, {2, "[auto-a auto-b mine]"}, {0, "[auto-a mine]"}} {
+		require.NoError(t, snapshot.Prune(dir, "auto-", c.keep))
+		names, err := fs.Glob(os.DirFS(dir), "*")
+		require.NoError(t, err)
+		assert.Equal(t, c.left, fmt.Sprint(names))
+	}
+	require.NoError(t, snapshot.Prune(filepath.Join(dir, "missing"), "auto-", 1))
+}
