@@ -1,0 +1,140 @@
+package kubeapi
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/kubernetes/scheme"
+	sigsyaml "sigs.k8s.io/yaml"
+)
+
+var protobufCodec = protobuf.NewSerializer(scheme.Scheme, scheme.Scheme)
+
+// toJSON converts a body in any of the three formats that the API takes.
+func toJSON(body []byte) ([]byte, error) {
+	if isProtobuf, _, _ := protobufCodec.RecognizesData(body); !isProtobuf {
+		return fromYAML(body)
+	}
+	obj, _, err := protobufCodec.Decode(body, nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(obj)
+}
+
+func fromYAML(text []byte) ([]byte, error) {
+	if json.Valid(text) {
+		return text, nil
+	}
+	return sigsyaml.YAMLToJSON(text)
+}
+
+// decode reads JSON as this kind. Strict decoding refuses unknown fields.
+func (k kind) decode(data []byte, strict bool) (object, error) {
+	var content map[string]any
+	if err := utiljson.Unmarshal(data, &content); err != nil || content == nil {
+		return nil, apierrors.NewBadRequest("the body of the request is not an object")
+	}
+	return k.fromMap(content, strict)
+}
+
+func (k kind) fromMap(content map[string]any, strict bool) (object, error) {
+	var obj object = &unstructured.Unstructured{Object: content}
+	if gvk := obj.GetObjectKind().GroupVersionKind(); gvk.Kind != "" && gvk != k.gvk() {
+		return nil, apierrors.NewBadRequest(fmt.Sprintf("the object is a %s, but %s was expected", gvk, k.gvk()))
+	}
+	if k.typed() {
+		obj = k.empty()
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(content, obj, strict); err != nil {
+			return nil, apierrors.NewBadRequest(fmt.Sprintf("%s in version %q cannot be handled as a %[1]s: %[3]v", k.name, k.version, err))
+		}
+	}
+	obj.GetObjectKind().SetGroupVersionKind(k.gvk())
+	return obj, nil
+}
+
+// decodeAny reads JSON as the kind that it names.
+func (s *store) decodeAny(data []byte) (kind, object, error) {
+	var header metav1.TypeMeta
+	if err := json.Unmarshal(data, &header); err != nil {
+		return kind{}, nil, err
+	}
+	gvk := header.GroupVersionKind()
+	k, ok := s.findKind(func(k kind) bool { return k.gvk() == gvk })
+	if !ok {
+		return kind{}, nil, &meta.NoKindMatchError{GroupKind: gvk.GroupKind(), SearchedVersions: []string{gvk.Version}}
+	}
+	obj, err := k.decode(data, false)
+	return k, obj, err
+}
+
+// CreateMissing creates those objects of a YAML stream that do not exist yet,
+// as Talos does with its bootstrap manifests. It goes on past one that fails.
+func (c *Cluster) CreateMissing(manifests []byte) error {
+	defer c.lock()()
+	var failures []error
+	reader := yaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(manifests)))
+	for {
+		document, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			return errors.Join(failures...)
+		}
+		if err != nil {
+			return errors.Join(append(failures, err)...)
+		}
+		failures = append(failures, c.createMissing(document))
+	}
+}
+
+func (c *Cluster) createMissing(document []byte) error {
+	data, err := fromYAML(document)
+	if err != nil || string(data) == "null" {
+		return err
+	}
+	k, obj, err := c.decodeAny(data)
+	if err != nil {
+		return err
+	}
+	req := &request{kind: k}
+	if k.is(namespaced) {
+		if req.namespace = obj.GetNamespace(); req.namespace == "" {
+			req.namespace = metav1.NamespaceDefault
+		}
+	}
+	if _, err := c.create(req, obj); !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	return nil
+}
+
+// copyStatus gives to the status of from.
+func copyStatus(to, from object) {
+	from = clone(from)
+	target, ok := to.(*unstructured.Unstructured)
+	if !ok {
+		reflect.ValueOf(to).Elem().FieldByName("Status").Set(reflect.ValueOf(from).Elem().FieldByName("Status"))
+		return
+	}
+	delete(target.Object, "status")
+	if status, ok := from.(*unstructured.Unstructured).Object["status"]; ok {
+		target.Object["status"] = status
+	}
+}
+
+// toMap returns a copy of obj as plain data.
+func toMap(obj object) (map[string]any, error) {
+	return runtime.DefaultUnstructuredConverter.ToUnstructured(clone(obj))
+}
