@@ -1,0 +1,54 @@
+package values
+
+import (
+	"github.com/talosve/talosve/internal/factory"
+	"github.com/talosve/talosve/internal/machineconfig"
+	"github.com/talosve/talosve/internal/redact"
+	"github.com/talosve/talosve/internal/values/diag"
+)
+
+// checkPatches renders the Talos configs and has Talos's validator judge them.
+func (m *model) checkPatches() {
+	m.checkSchematics()
+	// After another mistake, a config that is invalid without any patch is no news.
+	wasSound := !m.Failed()
+	masker := redact.NewMasker()
+	masker.Add(m.documents.secrets...)
+	for _, failure := range machineconfig.Check(&m.cluster) {
+		cause := masker.String(failure.Err.Error())
+		source, isPatch := m.documents.sources[failure.Source]
+		patch := "this patch"
+		if source.isFile {
+			patch = "the patch " + failure.Source
+		}
+		switch {
+		case isPatch && source.hasPlaceholders:
+			m.Warnf(source.at, "with placeholders for its secrets, %s fails on %s: %s", patch, failure.Node, cause)
+		case isPatch:
+			m.Errorf(source.at, "%s fails on %s: %s", patch, failure.Node, cause)
+		case wasSound:
+			m.Errorf(m.placeOfNode(failure.Node), "Talos would refuse the config of %s: %s", failure.Node, cause)
+		}
+	}
+}
+
+func (m *model) checkSchematics() {
+	checked := map[*diag.Place]bool{}
+	for _, n := range m.nodes {
+		if at := n.machine.Image.Schematic.At; n.Image.Schematic != "" && !checked[at] {
+			checked[at] = true
+			if _, err := factory.NewSchematic(*n.Node); err != nil {
+				m.Errorf(at, "%s: %v", relativeTo(at, n.machine.Image.Schematic.V), err)
+			}
+		}
+	}
+}
+
+func (m *model) placeOfNode(name string) *diag.Place {
+	for _, n := range m.nodes {
+		if n.Name == name {
+			return n.at
+		}
+	}
+	return m.file.Cluster.At()
+}

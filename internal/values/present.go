@@ -1,0 +1,111 @@
+package values
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+
+	"github.com/talosve/talosve/internal/redact"
+	"github.com/talosve/talosve/internal/values/diag"
+	"github.com/talosve/talosve/internal/values/schema"
+	"github.com/talosve/talosve/internal/values/tree"
+)
+
+// Merged is the merged values as plain data, with secrets masked.
+func (r *Result) Merged() map[string]any {
+	merged, _ := r.masked().Plain().(map[string]any)
+	return merged
+}
+
+// YAML is the merged values, with secrets masked.
+func (r *Result) YAML() []byte { return []byte(tree.Encode(r.masked())) }
+
+// Explain lists every value with the file and line that set it and what it
+// overrode. Secrets are masked.
+func (r *Result) Explain() []byte {
+	var out bytes.Buffer
+	explain(&out, "", r.masked())
+	return out.Bytes()
+}
+
+func explain(out *bytes.Buffer, key string, n *tree.Node) {
+	switch {
+	case n.Kind == tree.Map && !n.IsEmpty():
+		if n.Overrode != nil {
+			fmt.Fprintf(out, "%s:  # %s%s\n", key, n.At, overridden(n))
+		}
+		for _, name := range n.Keys() {
+			explain(out, strings.TrimPrefix(key+"."+name, "."), n.Fields[name])
+		}
+	case n.Strategy == tree.Append && !n.IsEmpty():
+		for i, item := range n.Items {
+			fmt.Fprintf(out, "%s[%d]: %s  # %s\n", key, i, item.Line(), item.At)
+		}
+	case n.IsSpent():
+		fmt.Fprintf(out, "%s: null  # removed by %s%s\n", key, n.At, overridden(n))
+	default:
+		fmt.Fprintf(out, "%s: %s  # %s%s\n", key, n.Line(), n.At, overridden(n))
+	}
+}
+
+func overridden(n *tree.Node) string {
+	var text strings.Builder
+	for old := n.Overrode; old != nil; old = old.Overrode {
+		fmt.Fprintf(&text, ", overrides %s from %s", old.Line(), old.At)
+	}
+	return text.String()
+}
+
+// masked is the merged tree as it may be shown. References are not resolved in
+// it, so the only secrets to hide are those written inline.
+func (r *Result) masked() *tree.Node {
+	return schema.RewriteFreeForm(r.merged, maskDocument)
+}
+
+// maskDocument hides the secrets in a patch, a manifest or chart values.
+func maskDocument(n *tree.Node) *tree.Node {
+	if _, isPath := pathOf(n); isPath || n.IsEmpty() {
+		return n
+	}
+	text := n.Text
+	if n.Kind != tree.Scalar {
+		text = tree.Encode(n)
+	}
+	redacted, ok := tree.Parse(string(redact.YAML([]byte(text))), n.At, &diag.Report{})
+	if n.Kind == tree.Scalar && ok {
+		return overlay(n, tree.String(tree.Encode(redacted...), n.At))
+	}
+	if len(redacted) != 1 {
+		return overlay(n, nil)
+	}
+	return overlay(n, redacted[0])
+}
+
+// overlay takes the text from redacted and the places from n. What a value
+// overrode was not there to be judged, so it is masked whole.
+func overlay(n, redacted *tree.Node) *tree.Node {
+	var out *tree.Node
+	switch {
+	case n.Kind == tree.Null:
+		out = new(*n)
+	case redacted == nil || redacted.Kind != n.Kind || len(redacted.Items) != len(n.Items):
+		out = tree.String(redact.Mask, n.At)
+	case n.Kind == tree.Scalar:
+		out = new(*redacted)
+		out.At = n.At
+	default:
+		items := redacted.Items
+		out = n.Rebuild(func(key string, child *tree.Node) *tree.Node {
+			if n.Kind == tree.Map {
+				return overlay(child, redacted.Get(key))
+			}
+			item := items[0]
+			items = items[1:]
+			return overlay(child, item)
+		})
+	}
+	if n.Overrode != nil {
+		out.Overrode = overlay(n.Overrode, nil)
+	}
+	return out
+}

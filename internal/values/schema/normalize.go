@@ -1,0 +1,243 @@
+package schema
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/talosve/talosve/internal/values/diag"
+	"github.com/talosve/talosve/internal/values/tree"
+)
+
+// anchorPrefix starts top-level keys that only hold anchors.
+const anchorPrefix = "x-"
+
+// Normalize checks one layer and returns it ready to merge: short forms are
+// spelled out, and each scalar has its one spelling, so that 8Gi is 8192.
+func Normalize(layer *tree.Node, report *diag.Report) *tree.Node {
+	if layer.Kind == tree.Map {
+		layer = layer.Rebuild(func(key string, child *tree.Node) *tree.Node {
+			if strings.HasPrefix(key, anchorPrefix) {
+				return nil
+			}
+			return child
+		})
+	}
+	return normalizer{report}.value(fileShape(), layer)
+}
+
+type normalizer struct{ *diag.Report }
+
+func (z normalizer) value(s *shape, n *tree.Node) *tree.Node {
+	if n.Kind == tree.Null || n.Kind == tree.Invalid {
+		return n
+	}
+	switch s.kind {
+	case scalarShape:
+		return z.scalar(s.format, n)
+	case listShape:
+		return z.list(s, n)
+	case mapShape:
+		return z.entries(s, n)
+	case structShape:
+		return z.fields(s, n)
+	}
+	return n
+}
+
+func (z normalizer) invalid(n *tree.Node, format string, args ...any) *tree.Node {
+	z.Errorf(n.At, format, args...)
+	return &tree.Node{Kind: tree.Invalid, At: n.At}
+}
+
+var kindNames = map[tree.Kind]string{tree.Scalar: "a single value", tree.List: "a list", tree.Map: "a map"}
+
+func (z normalizer) scalar(f *format, n *tree.Node) *tree.Node {
+	if n.Kind != tree.Scalar {
+		return z.invalid(n, "this is %s; write %s", kindNames[n.Kind], f.wants)
+	}
+	parsed, err := f.parse(n.Text)
+	if err != nil {
+		return z.invalid(n, "%s", f.explain(n.Text, err))
+	}
+	out := tree.String(f.spell(parsed), n.At)
+	switch parsed.(type) {
+	case int:
+		out.Tag, out.Quoted = tree.IntTag, false
+	case bool:
+		out.Tag, out.Quoted = tree.BoolTag, false
+	}
+	return out
+}
+
+func (z normalizer) list(s *shape, n *tree.Node) *tree.Node {
+	if n.Kind == tree.Map && s.element.kind != rawShape {
+		return z.invalid(n, "this is a map; write a list, such as [a, b], of which each is %s", s.element.format.wants)
+	}
+	if n.Kind != tree.List {
+		n = &tree.Node{Kind: tree.List, At: n.At, Items: []*tree.Node{n}}
+	}
+	return n.Rebuild(func(_ string, item *tree.Node) *tree.Node {
+		if !item.IsNull() {
+			return z.value(s.element, item)
+		}
+		if s.element.kind == rawShape {
+			return nil
+		}
+		// Closing the gap would hand each later node its neighbour's address.
+		return z.invalid(item, "this item is empty; write %s, or delete it", s.element.format.wants)
+	})
+}
+
+func (z normalizer) entries(s *shape, n *tree.Node) *tree.Node {
+	if s.list != "" && n.Kind == tree.Scalar && s.element.short != "" {
+		n = &tree.Node{Kind: tree.List, At: n.At, Items: []*tree.Node{n}}
+	}
+	if s.list != "" && n.Kind == tree.List {
+		n = z.listAsMap(s, n)
+	}
+	if n.Kind != tree.Map {
+		return z.invalid(n, "this is %s; write a map from each name to its value, such as {name: ...}", kindNames[n.Kind])
+	}
+	return n.Rebuild(func(name string, entry *tree.Node) *tree.Node {
+		if _, err := s.names.parse(name); err != nil {
+			return z.invalid(entry, "the name %s", s.names.explain(name, err))
+		}
+		switch {
+		case entry.IsBlank() && s.element.kind == structShape:
+			return tree.NewMap(entry.At)
+		case entry.IsBlank():
+			return tree.String("", entry.At)
+		}
+		return z.value(s.element, entry)
+	})
+}
+
+func (z normalizer) listAsMap(s *shape, n *tree.Node) *tree.Node {
+	out := tree.NewMap(n.At)
+	out.Strategy = tree.Replace
+	for i, item := range n.Items {
+		switch first := out.Fields[item.Text]; {
+		case s.list != "names":
+			out.Fields[s.list+strconv.Itoa(i)] = item
+		case item.Kind != tree.Scalar:
+			out.Fields[strconv.Itoa(i+1)] = z.invalid(item, "a node is known by its key, not its place in a list; write a map, such as {node-1: {ip: ...}}")
+		case first != nil:
+			z.Errorf(item.At, "%s is listed twice: also at %s", diag.Quote(item.Text), first.At.Cite())
+		default:
+			out.Fields[item.Text] = tree.NewMap(item.At)
+		}
+	}
+	return out
+}
+
+func (z normalizer) fields(s *shape, n *tree.Node) *tree.Node {
+	if n.Kind == tree.Scalar && s.short != "" {
+		n = wrap(s.short, n)
+	}
+	if n.Kind != tree.Map {
+		return z.invalid(n, "this is %s; write a map, whose keys can be: %s", kindNames[n.Kind], strings.Join(s.keys(), ", "))
+	}
+	out := n.Rebuild(func(key string, child *tree.Node) *tree.Node {
+		f := s.field(key)
+		if f == nil {
+			z.Errorf(child.At, "unknown key; %s", s.hint(key))
+			return nil
+		}
+		// A key whose children are all commented out must not remove a group.
+		if child.IsBlank() {
+			return nil
+		}
+		value := *z.value(f.shape, child)
+		if f.appends {
+			value.Strategy = tree.Append
+		}
+		if !value.IsNull() {
+			value.Supersedes = f.excludes
+		}
+		return &value
+	})
+	for _, f := range s.fields {
+		if value := out.Fields[f.key]; value != nil && f.into != "" {
+			delete(out.Fields, f.key)
+			out.Fields[f.into] = z.moveInto(s.field(f.into).shape, out.Fields[f.into], f.key, value)
+		}
+	}
+	z.checkExclusions(s, out)
+	return out
+}
+
+// moveInto adds a key that was written one level too high to its own map.
+func (z normalizer) moveInto(s *shape, home *tree.Node, key string, value *tree.Node) *tree.Node {
+	moved := z.fields(s, wrap(key, value))
+	if home == nil || home.Kind != tree.Map {
+		return moved
+	}
+	if other := home.Fields[key]; other != nil {
+		z.Errorf(value.At, "this is also set at %s; keep one of them", other.At.Cite())
+	}
+	home.Fields[key] = moved.Fields[key]
+	z.checkExclusions(s, home)
+	return home
+}
+
+func (z normalizer) checkExclusions(s *shape, n *tree.Node) {
+	for _, f := range s.fields {
+		for _, rival := range f.excludes {
+			value, other := n.Fields[f.key], n.Fields[rival]
+			mutual := slices.Contains(s.field(rival).excludes, f.key)
+			if !value.IsNull() && !other.IsNull() && (!mutual || f.key < rival) {
+				z.Errorf(value.At, "`%s` cannot be set together with `%s`, at %s; keep one of them", f.key, rival, other.At)
+			}
+		}
+	}
+}
+
+func wrap(key string, value *tree.Node) *tree.Node {
+	out := tree.NewMap(value.At)
+	out.Fields[key] = value
+	return out
+}
+
+// otherNames are what other tools call our keys.
+var otherNames = map[string]string{
+	"ram": "memory", "address": "ip", "nameservers": "dns_servers", "host": "pve_node", "hosts": "nodes",
+	"storage": "datastore", "replicas": "count", "nics": "network_devices", "k8s_version": "kubernetes_version",
+	"target_node": "pve_node", "config_patches": "patches", "proxmox": "pve_cluster",
+}
+
+// hint guesses what an unknown key was meant to be.
+func (s *shape) hint(key string) string {
+	keys := s.keys()
+	guess := diag.Nearest(key, keys)
+	if s.field(otherNames[key]) != nil {
+		guess = otherNames[key]
+	}
+	for _, f := range s.fields {
+		if guess == "" && f.shape.field(key) != nil {
+			guess = f.key + "." + key
+		}
+	}
+	for _, candidate := range keys {
+		if guess == "" && (slices.Contains(strings.Split(candidate, "_"), key) || strings.HasPrefix(key, candidate+"_")) {
+			guess = candidate
+		}
+	}
+	if guess != "" {
+		return fmt.Sprintf("did you mean `%s`?", guess)
+	}
+	var homes []string
+	fileShape().walk("", func(path string, other *shape) {
+		if other.field(key) != nil {
+			homes = append(homes, path)
+		}
+	})
+	switch {
+	case len(homes) == 0:
+		return "the keys here are: " + strings.Join(keys, ", ")
+	case homes[0] == "":
+		return "it belongs at the top of the file; check the indentation"
+	}
+	return fmt.Sprintf("it belongs under `%s`; check the indentation", slices.MinFunc(homes, func(a, b string) int { return len(a) - len(b) }))
+}

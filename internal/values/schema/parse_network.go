@@ -1,0 +1,189 @@
+package schema
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/talosve/talosve/components/spec"
+)
+
+// APIPort is the port of the Kubernetes API on every control plane.
+const APIPort = 6443
+
+// Address is an IPv4 address whose prefix length may have been left out. The
+// zero Address stands for DHCP.
+type Address struct {
+	Addr netip.Addr
+	// Bits is 0 when it was left out.
+	Bits int
+}
+
+func (a Address) String() string {
+	switch {
+	case !a.Addr.IsValid():
+		return "dhcp"
+	case a.Bits == 0:
+		return a.Addr.String()
+	}
+	return netip.PrefixFrom(a.Addr, a.Bits).String()
+}
+
+func parseAddress(text string) (any, error) {
+	var address Address
+	if prefix, err := netip.ParsePrefix(text); err == nil && prefix.Bits() > 0 {
+		address = Address{Addr: prefix.Addr(), Bits: prefix.Bits()}
+	} else if address.Addr, err = netip.ParseAddr(text); err != nil {
+		return nil, errFormat
+	}
+	switch {
+	case !address.Addr.Is4():
+		return nil, fmt.Errorf("%s is not IPv4; add IPv6 addresses with a patch", address)
+	case !address.Addr.IsGlobalUnicast() && !address.Addr.IsLinkLocalUnicast():
+		return nil, fmt.Errorf("%s cannot be a machine's address; choose one from your network", address.Addr)
+	}
+	return address, nil
+}
+
+func parseAddressOrDHCP(text string) (any, error) {
+	if strings.EqualFold(text, "dhcp") {
+		return Address{}, nil
+	}
+	return parseAddress(text)
+}
+
+func parseIP(text string) (any, error) {
+	addr, err := netip.ParseAddr(text)
+	if err != nil || addr.Zone() != "" {
+		return nil, errFormat
+	}
+	return addr, nil
+}
+
+func parseSubnet(text string) (any, error) {
+	prefix, err := netip.ParsePrefix(text)
+	switch {
+	case err != nil:
+		return nil, errFormat
+	case prefix != prefix.Masked():
+		return nil, fmt.Errorf("%s is an address inside a subnet; did you mean `%s`?", prefix, prefix.Masked())
+	}
+	return prefix, nil
+}
+
+func parseRange(text string) (any, error) {
+	from, to, _ := strings.Cut(text, "-")
+	first, firstErr := netip.ParseAddr(strings.TrimSpace(from))
+	last, lastErr := netip.ParseAddr(strings.TrimSpace(to))
+	switch {
+	case firstErr != nil || lastErr != nil || !first.Is4() || !last.Is4():
+		return nil, errFormat
+	case last.Less(first):
+		return nil, fmt.Errorf("the range ends before it starts; did you mean `%s-%s`?", last, first)
+	}
+	return spec.AddressRange{First: first, Last: last}, nil
+}
+
+// Target is where a forward leads. The zero Target is the Kubernetes API.
+type Target struct{ netip.AddrPort }
+
+func (t Target) String() string {
+	if !t.IsValid() {
+		return "api"
+	}
+	return t.AddrPort.String()
+}
+
+func parseTarget(text string) (any, error) {
+	if text == "api" {
+		return Target{}, nil
+	}
+	to, err := netip.ParseAddrPort(text)
+	if err != nil || !to.Addr().Is4() || to.Port() == 0 {
+		return nil, errFormat
+	}
+	return Target{to}, nil
+}
+
+func parseMAC(text string) (any, error) {
+	mac, err := net.ParseMAC(text)
+	switch {
+	case err != nil || len(mac) != 6 || mac.String() == "00:00:00:00:00:00":
+		return nil, errFormat
+	case mac[0]&1 == 1:
+		return nil, fmt.Errorf("%s is a multicast address; make its first byte even, such as 02", mac)
+	}
+	return mac.String(), nil
+}
+
+var errPasswordInURL = errors.New("the URL holds credentials, which would be stored unencrypted; take them out")
+
+func parseEndpoint(text string) (any, error) {
+	if addr, err := netip.ParseAddr(text); err == nil {
+		text = netip.AddrPortFrom(addr, APIPort).String()
+	}
+	isURL := strings.Contains(text, "://")
+	if !isURL {
+		text = "https://" + text
+	}
+	u, err := url.Parse(strings.ToLower(text))
+	switch {
+	case strings.Contains(text, "@"):
+		return nil, errPasswordInURL
+	case err != nil || u.Scheme != "https" || !isHost(u.Hostname()) || strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment != "":
+		return nil, errFormat
+	case u.Port() != "":
+		if port, err := strconv.ParseUint(u.Port(), 10, 16); err != nil || port == 0 {
+			return nil, errFormat
+		}
+	case strings.HasSuffix(u.Host, ":"):
+		return nil, errFormat
+	case !isURL:
+		u.Host = net.JoinHostPort(u.Hostname(), strconv.Itoa(APIPort))
+	}
+	return "https://" + u.Host, nil
+}
+
+func parseCertificateName(text string) (any, error) {
+	if text = strings.ToLower(text); !isHost(strings.TrimPrefix(text, "*.")) {
+		return nil, errFormat
+	}
+	return text, nil
+}
+
+func isHost(text string) bool {
+	if addr, err := netip.ParseAddr(text); err == nil {
+		return addr.Zone() == ""
+	}
+	mistypedAddress := strings.Trim(text, "0123456789.") == ""
+	return !mistypedAddress && len(validation.IsDNS1123Subdomain(text)) == 0
+}
+
+var urlWithCredentials = whole(`(?s)[A-Za-z]+://[^/]*@.*`)
+
+func parseChart(text string) (any, error) {
+	switch {
+	case urlWithCredentials().MatchString(text):
+		return nil, errPasswordInURL
+	case text == "":
+		return nil, errFormat
+	}
+	return text, nil
+}
+
+func parseRepository(text string) (any, error) {
+	if urlWithCredentials().MatchString(text) {
+		return nil, errPasswordInURL
+	}
+	u, err := url.Parse(text)
+	if err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" && u.Scheme != "oci" {
+		return nil, errFormat
+	}
+	return strings.TrimRight(text, "/"), nil
+}

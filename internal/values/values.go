@@ -1,0 +1,158 @@
+// Package values turns the layered files under configs/ into a checked
+// spec.Cluster.
+//
+// Each layer is parsed (package tree) and checked on its own (package schema).
+// The layers are merged, the result is resolved into a spec, and the spec is
+// checked as a whole. Every step reports and carries on, so one run finds all
+// the mistakes.
+package values
+
+import (
+	"path/filepath"
+	"slices"
+
+	"github.com/talosve/talosve/components/spec"
+	"github.com/talosve/talosve/internal/values/diag"
+	"github.com/talosve/talosve/internal/values/schema"
+	"github.com/talosve/talosve/internal/values/tree"
+	"github.com/talosve/talosve/internal/versions"
+)
+
+type (
+	// Problem is one error or warning, with its file, line and key.
+	Problem = diag.Problem
+	// Problems is the error that Load returns for mistakes in the values.
+	Problems = diag.Problems
+)
+
+// Options say how secret references are resolved.
+type Options struct {
+	// Secret looks up a Pulumi config secret. It may be nil.
+	Secret func(key string) (string, bool)
+	// Offline makes a reference that cannot be resolved a warning, and puts a
+	// placeholder in its place. Such a Result must not be deployed.
+	Offline bool
+}
+
+// Result is one cluster's values.
+type Result struct {
+	Ref
+	// Cluster has its defaults filled in. Edits that mean nothing leave it
+	// identical, apart from where its patches say they were written.
+	Cluster  spec.Cluster
+	Warnings []Problem
+	// Secrets are what the references resolved to, for masking.
+	Secrets []string
+
+	merged *tree.Node
+}
+
+// Load reads, merges and checks the values of one cluster under dir.
+func Load(dir string, ref Ref, options Options) (*Result, error) {
+	ref, err := Find(dir, ref.Env, ref.Cluster)
+	if err != nil {
+		return nil, Problems{{Message: err.Error()}}
+	}
+	report := &diag.Report{}
+	merged := mergeLayers(dir, ref, report)
+	if merged == nil {
+		return nil, report.Errors()
+	}
+	documents := newDocuments(options, report)
+	m := resolve(merged, documents, report)
+	if m == nil {
+		return nil, report.Errors()
+	}
+	m.checkMachines()
+	m.checkPrivateNetwork()
+	m.checkAddresses()
+	m.checkAvailability()
+	m.checkUnique(neighbours(dir, ref, m))
+	m.checkPatches()
+	if report.Failed() {
+		return nil, report.Errors()
+	}
+	slices.Sort(documents.secrets)
+	return &Result{Ref: ref, Cluster: m.cluster, Warnings: report.Warnings(), Secrets: slices.Compact(documents.secrets), merged: merged}, nil
+}
+
+// mergeLayers is nil when a layer cannot be read: whatever later checks found
+// would be beside the point.
+func mergeLayers(dir string, ref Ref, report *diag.Report) *tree.Node {
+	defaults := builtIn(dir, ref)
+	merged, readable := defaults, true
+	for _, folder := range []string{dir, filepath.Join(dir, ref.Env), ref.folder(dir)} {
+		layer, ok := readLayer(folder, report)
+		merged, readable = tree.Merge(merged, layer), readable && ok
+	}
+	if !readable {
+		return nil
+	}
+	merged = restoreDefaults(merged, defaults)
+	if name := merged.Get("cluster", "name"); name != nil && name.At.File == builtInFile && !schema.IsHostname(name.Text) {
+		report.Errorf(&diag.Place{File: valuesFiles(ref.folder(dir))[0]},
+			"the folder's name %q cannot start a hostname; set cluster.name to lower-case letters, digits and hyphens", ref.Cluster)
+	}
+	return merged
+}
+
+const builtInFile = "built-in defaults"
+
+// builtIn holds the defaults that are not spec.Cluster's own.
+func builtIn(dir string, ref Ref) *tree.Node {
+	top := &diag.Place{File: builtInFile}
+	// Complaints about a missing section point at the cluster's own file.
+	own := &diag.Place{File: filepath.Join(ref.folder(dir), "values.yaml")}
+	layer, cluster := tree.NewMap(own), tree.NewMap(own.Field("cluster", 0))
+	layer.Fields["cluster"] = cluster
+	for key, text := range map[string]string{
+		"name":               ref.Cluster,
+		"talos_version":      versions.DefaultTalos,
+		"kubernetes_version": versions.DefaultKubernetes,
+		"cni":                string(spec.Flannel),
+	} {
+		cluster.Fields[key] = tree.String(text, top.Field("cluster", 0).Field(key, 0))
+	}
+	return layer
+}
+
+// restoreDefaults makes null on a built-in default mean that default.
+func restoreDefaults(merged, defaults *tree.Node) *tree.Node {
+	if merged.IsNull() {
+		return defaults
+	}
+	restored := merged.Rebuild(func(_ string, child *tree.Node) *tree.Node { return child })
+	if restored.Kind == tree.Map {
+		for key, fallback := range defaults.Fields {
+			restored.Fields[key] = restoreDefaults(restored.Fields[key], fallback)
+		}
+	}
+	return restored
+}
+
+func readLayer(folder string, report *diag.Report) (layer *tree.Node, ok bool) {
+	paths := valuesFiles(folder)
+	if len(paths) == 0 {
+		return nil, true
+	}
+	file := &diag.Place{File: paths[0]}
+	if len(paths) > 1 {
+		report.Errorf(file, "%s is there too; keep one of them", paths[1])
+		return nil, false
+	}
+	text, err := tree.ReadFile(paths[0])
+	if err != nil {
+		report.Errorf(file, "%v", err)
+		return nil, false
+	}
+	documents, ok := tree.Parse(text, file, report)
+	if len(documents) == 0 {
+		return nil, ok
+	}
+	if len(documents) > 1 {
+		report.Errorf(documents[1].At, "a values file holds one YAML document; delete the --- above this line")
+		return nil, false
+	}
+	layer = schema.Normalize(documents[0], report)
+	return layer, layer.Kind == tree.Map
+}
