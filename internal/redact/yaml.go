@@ -19,12 +19,9 @@ var (
 		`|^(auth|crt|contents?|env|envs|extraenvs?|extraenvvars|environment|variables|stringdata)$|headers$|^secret|(key|secret|token)(data|value|pem|json)$`)
 	separators = strings.NewReplacer("-", "", "_", "", ".", "")
 
-	// secretsWithin match a secret inside an ordinary value, after their first group.
-	secretsWithin = []*regexp.Regexp{
-		regexp.MustCompile(`(://)[^/\s]+(@)`),
-		regexp.MustCompile(`(://[^\s?]*\?)\S+()`),
-		regexp.MustCompile(`(?i)((?:passw(?:or)?d|passphrase|secret|token|key|credentials?)["']?(?:=|: +))\S+()`),
-	}
+	urlUser    = regexp.MustCompile(`://[^/\s]+@`)
+	urlQuery   = regexp.MustCompile(`(://[^\s?]*\?)\S+`)
+	assignment = regexp.MustCompile(`(?i)((?:passw(?:or)?d|passphrase|secret|token|key|credentials?|authorization)["']?(?:=|: *)).+`)
 )
 
 // YAML masks what looks secret in any YAML documents: the values of keys such
@@ -51,15 +48,23 @@ func Pair(before, after []byte) (maskedBefore, maskedAfter []byte) {
 	return maskedBefore, maskedAfter
 }
 
-// Text masks credentials in URLs, and whatever follows password= and its like.
-func Text(text string) string { return within(text, Mask) }
-
-func within(text, mask string) string {
-	for _, pattern := range secretsWithin {
-		text = pattern.ReplaceAllString(text, "${1}"+mask+"${2}")
-	}
-	return text
+// Secrets lists the values that YAML would mask, for a Masker.
+func Secrets(doc []byte) []string {
+	var found []string
+	rewrite(doc, func(_, value string) string {
+		found = append(found, value)
+		return Mask
+	})
+	return found
 }
+
+// URLs masks the credentials and queries of the URLs in text.
+func URLs(text string) string {
+	return urlQuery.ReplaceAllString(urlUser.ReplaceAllString(text, "://"+Mask+"@"), "${1}"+Mask)
+}
+
+// inline masks the secrets inside an ordinary value, such as a command line.
+func inline(value string) string { return assignment.ReplaceAllString(URLs(value), "${1}"+Mask) }
 
 // masking gives the text that stands for the secret at a path.
 type masking func(path, value string) string
@@ -132,8 +137,8 @@ func (w *walker) scalar(node *yaml.Node, path string, secret bool) {
 	switch {
 	case secret || strings.Contains(strings.TrimSpace(node.Value), "\n") || isPEM(node.Value):
 		node.Value = w.mask(path, node.Value) // a text of several lines is a file
-	case Text(node.Value) != node.Value:
-		node.Value = Text(node.Value) + strings.TrimPrefix(w.mask(path, node.Value), Mask)
+	case inline(node.Value) != node.Value:
+		node.Value = inline(node.Value) + strings.TrimPrefix(w.mask(path, node.Value), Mask)
 	default:
 		return
 	}

@@ -1,0 +1,71 @@
+package machineconfig
+
+import (
+	"strings"
+
+	"github.com/siderolabs/talos/pkg/machinery/config/generate"
+	"github.com/siderolabs/talos/pkg/machinery/config/machine"
+	networkdoc "github.com/siderolabs/talos/pkg/machinery/config/types/network"
+	"github.com/siderolabs/talos/pkg/machinery/config/types/v1alpha1"
+	"github.com/siderolabs/talos/pkg/machinery/constants"
+
+	"github.com/talosve/talosve/components/spec"
+)
+
+// base is the config before any patch. It shares no memory with the input.
+func (r *renderer) base() (*config, error) {
+	options := []generate.Option{
+		generate.WithVersionContract(r.contract),
+		generate.WithSecretsBundle(r.Secrets.Bundle),
+		generate.WithInstallImage(r.Installer),
+		generate.WithInstallDisk(installDisk(r.Node)),
+		generate.WithAllowSchedulingOnControlPlanes(r.ScheduleOnControlPlanes),
+	}
+	if r.Cluster.CNI == spec.Cilium || r.Cluster.CNI == spec.NoCNI {
+		options = append(options, generate.WithClusterCNIConfig(&v1alpha1.CNIConfig{CNIName: constants.NoneCNI}))
+	}
+	generator, err := generate.NewInput(r.Cluster.Name, r.Access.Endpoint, strings.TrimPrefix(r.version(""), "v"), options...)
+	if err != nil {
+		return nil, err
+	}
+	generator.PodNet, generator.ServiceNet = texts(r.Cluster.PodSubnets), texts(r.Cluster.ServiceSubnets)
+
+	role := machine.TypeWorker
+	if r.isControlPlane() {
+		role = machine.TypeControlPlane
+	}
+	generated, err := generator.Config(role)
+	if err != nil {
+		return nil, err
+	}
+	cfg, err := fromProvider(generated.Clone())
+	if err != nil {
+		return nil, err
+	}
+
+	for _, hostname := range all[*networkdoc.HostnameConfigV1Alpha1](cfg) {
+		hostname.ConfigAuto = nil
+	}
+	if r.isControlPlane() {
+		// An adopted cluster may still have data that is encrypted with this key.
+		cfg.cluster.ClusterAESCBCEncryptionSecret = r.Secrets.Bundle.Secrets.AESCBCEncryptionSecret
+		if r.Cluster.CNI == spec.Cilium {
+			cfg.cluster.ProxyConfig.Disabled = new(true)
+		}
+	}
+	r.addLinks(cfg)
+	r.addLabels(cfg)
+	r.addTaints(cfg)
+	return cfg, r.addDataDisks(cfg)
+}
+
+func installDisk(node *spec.Node) string {
+	switch {
+	case node.Existing != nil:
+		return node.Existing.InstallDisk
+	case node.VM != nil && strings.HasPrefix(node.VM.Disk.Interface, "virtio"):
+		return "/dev/vda"
+	default:
+		return "/dev/sda"
+	}
+}

@@ -1,0 +1,126 @@
+package machineconfig
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	talosconfig "github.com/siderolabs/talos/pkg/machinery/config"
+	document "github.com/siderolabs/talos/pkg/machinery/config/config"
+	"github.com/siderolabs/talos/pkg/machinery/config/configloader"
+	"github.com/siderolabs/talos/pkg/machinery/config/container"
+	"github.com/siderolabs/talos/pkg/machinery/config/encoder"
+	"github.com/siderolabs/talos/pkg/machinery/config/types/v1alpha1"
+)
+
+// config is a Talos config that can be edited in place.
+type config struct {
+	main      *v1alpha1.Config
+	machine   *v1alpha1.MachineConfig
+	cluster   *v1alpha1.ClusterConfig
+	documents []document.Document
+}
+
+func fromProvider(provider talosconfig.Provider) (*config, error) {
+	cfg := &config{}
+	for _, doc := range provider.Documents() {
+		if main, ok := doc.(*v1alpha1.Config); ok {
+			cfg.main, cfg.machine, cfg.cluster = main, main.MachineConfig, main.ClusterConfig
+		} else {
+			cfg.documents = append(cfg.documents, doc)
+		}
+	}
+	if cfg.machine == nil || cfg.cluster == nil {
+		return nil, errors.New("a Talos config needs both a machine and a cluster section")
+	}
+	return cfg, nil
+}
+
+// load parses a whole config. Its errors hold no secret.
+func load(text []byte) (*config, error) {
+	provider, err := configloader.NewFromBytes(text)
+	if err != nil {
+		return nil, fmt.Errorf("reading a Talos config: %w", withoutSecrets(err, nil, string(text)))
+	}
+	return fromProvider(provider)
+}
+
+func (c *config) provider() (talosconfig.Provider, error) {
+	return container.New(append([]document.Document{c.main}, c.documents...)...)
+}
+
+func (c *config) encode() ([]byte, error) {
+	provider, err := c.provider()
+	if err != nil {
+		return nil, err
+	}
+	return provider.EncodeBytes(encoder.WithComments(encoder.CommentsDisabled))
+}
+
+// network returns the machine.network section, adding it when it is missing.
+func (c *config) network() *network { return ensure(&c.machine.MachineNetwork) } //nolint:staticcheck // see network
+
+// network is deprecated from Talos 1.12, but is the one form that every
+// supported version reads, and it needs no link alias, of which a link can have
+// only one and a patch may want its own.
+type network = v1alpha1.NetworkConfig //nolint:staticcheck // as above
+
+// peekNetwork is network for reading: it leaves the config as it is.
+func (c *config) peekNetwork() *network { return orEmpty(c.machine.MachineNetwork) } //nolint:staticcheck // see network
+
+func (c *config) endpoint() *v1alpha1.Endpoint { return orEmpty(c.cluster.ControlPlane).Endpoint }
+
+func (c *config) remove(unwanted func(document.Document) bool) {
+	c.documents = slices.DeleteFunc(c.documents, unwanted)
+}
+
+// all returns the documents that are a T.
+func all[T any](c *config) []T {
+	var found []T
+	for _, doc := range c.documents {
+		if match, ok := doc.(T); ok {
+			found = append(found, match)
+		}
+	}
+	return found
+}
+
+func is[T any](doc document.Document) bool {
+	_, ok := doc.(T)
+	return ok
+}
+
+func documentID(doc document.Document) string {
+	if named, ok := doc.(document.NamedDocument); ok {
+		return doc.Kind() + "/" + named.Name()
+	}
+	return doc.Kind()
+}
+
+func ensure[T any](field **T) *T {
+	if *field == nil {
+		*field = new(T)
+	}
+	return *field
+}
+
+func orEmpty[T any](value *T) *T { return ensure(&value) }
+
+func texts[T fmt.Stringer](values []T) []string {
+	var out []string
+	for _, value := range values {
+		out = append(out, value.String())
+	}
+	return out
+}
+
+// unique keeps the first of each value.
+func unique[T comparable](values []T) []T {
+	var out []T
+	for _, value := range values {
+		if !slices.Contains(out, value) {
+			out = append(out, value)
+		}
+	}
+	return out
+}

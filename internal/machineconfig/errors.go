@@ -1,0 +1,73 @@
+package machineconfig
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+
+	"github.com/talosve/talosve/internal/redact"
+)
+
+// PatchError is a patch that cannot be applied to a node, or that leaves its
+// config invalid. It holds no secret.
+type PatchError struct {
+	// Source is the patch's Source. Check leaves it empty for a config that is
+	// invalid without any patch.
+	Source string
+	Node   string
+	Err    error
+}
+
+func (e *PatchError) Error() string {
+	if e.Source == "" {
+		return "the Talos config of " + e.Node + ": " + e.Err.Error()
+	}
+	return "patch " + e.Source + ", on " + e.Node + ": " + e.Err.Error()
+}
+
+func (e *PatchError) Unwrap() error { return e.Err }
+
+const unknownKeys = "unknown keys found during decoding:"
+
+// rewordings take quoted input, and noise, out of the libraries' messages.
+var rewordings = []struct {
+	pattern *regexp.Regexp
+	with    string
+}{
+	{regexp.MustCompile("(?s)cannot (?:unmarshal|construct|decode) !\\S*(?: `.*?`)? (?:into|as a) "), "the value is not of type "},
+	{regexp.MustCompile(`unknown anchor '.*' referenced`), "a value that starts with * needs quotes"},
+	{regexp.MustCompile(`(?s)invalid map key: .*`), "a value that starts with { or [ needs quotes"},
+	{regexp.MustCompile(`\d+ errors? occurred:\s*(\* )?|v1alpha1\.Config: |error decoding \S* to \S+ |yaml: (unmarshal|construct) errors:\s*`), ""},
+	{regexp.MustCompile(`error decoding document /v1alpha1/ \(line \d+\): `), ""},
+	{regexp.MustCompile(`\s*\n\s*(\* )?`), "; "},
+}
+
+// withoutSecrets rewords an error that may quote any of the documents.
+func withoutSecrets(err error, known []string, documents ...string) error {
+	message := err.Error()
+	// Talos prints unknown keys with their values, and a misspelt password is one.
+	if before, dump, found := strings.Cut(message, unknownKeys); found {
+		message = before + "Talos has no such setting"
+		if roots, err := splitDocuments([]byte(dump)); err == nil && len(roots) > 0 {
+			message += ": " + strings.Join(leafPaths(roots[0], ""), ", ")
+		}
+	}
+	masker := redact.NewMasker()
+	masker.Add(known...)
+	for _, doc := range documents {
+		masker.Add(redact.Secrets([]byte(doc))...)
+	}
+	message = strings.TrimSpace(message)
+	for _, rewording := range rewordings {
+		message = rewording.pattern.ReplaceAllString(masker.String(message), rewording.with)
+	}
+	return errors.New(redact.URLs(message))
+}
+
+func (r *renderer) withoutSecrets(err error) error {
+	var documents []string
+	for _, patch := range r.patches {
+		documents = append(documents, patch.Content)
+	}
+	return withoutSecrets(err, r.Secrets.Secrets(), documents...)
+}

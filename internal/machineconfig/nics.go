@@ -1,0 +1,153 @@
+package machineconfig
+
+import (
+	"cmp"
+	"net/netip"
+	"reflect"
+	"slices"
+	"strings"
+
+	networkdoc "github.com/siderolabs/talos/pkg/machinery/config/types/network"
+	"github.com/siderolabs/talos/pkg/machinery/config/types/v1alpha1"
+
+	"github.com/talosve/talosve/internal/ident"
+)
+
+// furtherNICMetric is worse than Talos's default of 1024, so that a lease on a
+// further NIC never takes the default route from the first.
+const furtherNICMetric = 2048
+
+// nic is one of a VM's network devices. Without an address it uses DHCP.
+type nic struct {
+	index   int
+	only    bool
+	mac     string
+	mtu     int
+	address netip.Prefix
+	gateway netip.Addr
+}
+
+func nicsOf(in Input) []nic {
+	if in.Node.Existing != nil || in.Node.VM == nil {
+		return nil
+	}
+	var nics []nic
+	for i, device := range in.Node.VM.NICs {
+		mac := cmp.Or(device.MAC, ident.MAC(in.Cluster.Proxmox.Name, in.Node.Name, device.Name))
+		n := nic{index: i, only: len(in.Node.VM.NICs) == 1, mac: strings.ToLower(mac), mtu: device.MTU, address: device.Address}
+		if i == 0 {
+			n.address, n.gateway = in.Node.Address, in.Node.Gateway
+		}
+		if n.mtu == 1 {
+			n.mtu = 0 // Proxmox's way to say "as the bridge", which the NIC then reports
+		}
+		nics = append(nics, n)
+	}
+	return nics
+}
+
+func (n nic) device() *v1alpha1.Device {
+	device := &v1alpha1.Device{DeviceSelector: &v1alpha1.NetworkDeviceSelector{NetworkDeviceHardwareAddress: n.mac}, DeviceMTU: n.mtu}
+	if !n.address.IsValid() {
+		device.DeviceDHCP = new(true)
+		if n.index > 0 {
+			device.DeviceDHCPOptions = &v1alpha1.DHCPOptions{DHCPRouteMetric: furtherNICMetric}
+		}
+		return device
+	}
+	device.DeviceAddresses = []string{n.address.String()}
+	if n.gateway.IsValid() {
+		device.DeviceRoutes = []*v1alpha1.Route{{RouteNetwork: everywhere(n.gateway), RouteGateway: n.gateway.String()}}
+	}
+	return device
+}
+
+func everywhere(family netip.Addr) string {
+	if family.Is6() {
+		return "::/0"
+	}
+	return "0.0.0.0/0"
+}
+
+func (r *renderer) addLinks(cfg *config) {
+	if len(r.nics) == 0 {
+		return
+	}
+	for _, n := range r.nics {
+		cfg.network().NetworkInterfaces = append(cfg.network().NetworkInterfaces, n.device())
+	}
+	cfg.network().NameServers = texts(r.Node.DNSServers)
+
+	if subnets := nodeSubnets(r.nics); len(subnets) > 0 {
+		cfg.machine.MachineKubelet.KubeletNodeIP = &v1alpha1.KubeletNodeIPConfig{KubeletNodeIPValidSubnets: subnets}
+		if r.isControlPlane() {
+			cfg.cluster.EtcdConfig.EtcdAdvertisedSubnets = slices.Clone(subnets)
+		}
+	}
+}
+
+// nodeSubnets tells the first NIC's address from the others'. Talos leaves out
+// VIPs by itself.
+func nodeSubnets(nics []nic) []string {
+	first, others := nics[0].address, nics[1:]
+	if len(others) == 0 {
+		return nil
+	}
+	if first.IsValid() {
+		if slices.ContainsFunc(others, func(n nic) bool { return n.address.Overlaps(first) }) {
+			first = netip.PrefixFrom(first.Addr(), first.Addr().BitLen())
+		}
+		return []string{first.Masked().String()}
+	}
+	var excluded []string
+	for _, n := range others {
+		if n.address.IsValid() {
+			excluded = append(excluded, "!"+netip.PrefixFrom(n.address.Addr(), n.address.Addr().BitLen()).String())
+		}
+	}
+	if len(excluded) == 0 {
+		return nil
+	}
+	return append([]string{"0.0.0.0/0"}, excluded...)
+}
+
+// yieldLinks drops our definition of each NIC that a patch has taken over, so
+// that no NIC has two.
+func (r *renderer) yieldLinks(cfg *config) {
+	section := cfg.peekNetwork()
+	for _, n := range r.nics {
+		ours := n.device()
+		i := slices.IndexFunc(section.NetworkInterfaces, func(d *v1alpha1.Device) bool { return reflect.DeepEqual(d, ours) })
+		if i < 0 {
+			continue
+		}
+		if slices.ContainsFunc(linksOf(cfg), func(l link) bool { return l.device != section.NetworkInterfaces[i] && l.takesOver(n, cfg) }) {
+			section.NetworkInterfaces = slices.Delete(section.NetworkInterfaces, i, i+1)
+		}
+	}
+	// A patch with our own selector was merged into our entry instead.
+	for _, device := range section.NetworkInterfaces {
+		device.DeviceAddresses = unique(device.DeviceAddresses)
+		device.DeviceRoutes = slices.CompactFunc(device.DeviceRoutes, func(a, b *v1alpha1.Route) bool { return *a == *b })
+	}
+}
+
+// yieldResolvers makes room for a patch's DNS settings: its servers replace
+// ours, and Talos refuses a ResolverConfig beside machine.network.nameservers.
+func (r *renderer) yieldResolvers(cfg, patch *config) {
+	section := cfg.peekNetwork()
+	if len(section.NameServers) == 0 || !slices.Equal(section.NameServers, texts(r.Node.DNSServers)) {
+		return
+	}
+	if patch.machine != nil && len(patch.peekNetwork().NameServers) > 0 {
+		section.NameServers = nil
+	}
+	for _, resolver := range all[*networkdoc.ResolverConfigV1Alpha1](patch) {
+		section.NameServers = nil
+		if len(resolver.ResolverNameservers) == 0 {
+			for _, server := range r.Node.DNSServers {
+				resolver.ResolverNameservers = append(resolver.ResolverNameservers, networkdoc.NameserverConfig{Address: networkdoc.Addr{Addr: server}})
+			}
+		}
+	}
+}

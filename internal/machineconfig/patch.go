@@ -1,0 +1,192 @@
+package machineconfig
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	document "github.com/siderolabs/talos/pkg/machinery/config/config"
+	"github.com/siderolabs/talos/pkg/machinery/config/configloader"
+	"github.com/siderolabs/talos/pkg/machinery/config/configpatcher"
+	"github.com/siderolabs/talos/pkg/machinery/config/merge"
+	"github.com/siderolabs/talos/pkg/machinery/config/types/v1alpha1"
+	"go.yaml.in/yaml/v3"
+)
+
+// controlPlaneOnly are the sections of a cluster-wide patch that a worker does
+// not get. Talos refuses some of them there; the rest would only spread secrets
+// and make every worker change with the control planes.
+var controlPlaneOnly = [][]string{
+	{"cluster", "etcd"},
+	{"cluster", "apiServer"},
+	{"cluster", "controllerManager"},
+	{"cluster", "scheduler"},
+	{"cluster", "proxy"},
+	{"cluster", "inlineManifests"},
+	{"cluster", "extraManifests"},
+	{"cluster", "extraManifestHeaders"},
+	{"cluster", "adminKubeconfig"},
+	{"machine", "features", "kubernetesTalosAPIAccess"},
+}
+
+// parsedPatch is strategic, with documents, or JSON, with operations, or empty.
+type parsedPatch struct {
+	documents  []document.Document
+	operations configpatcher.Patch
+}
+
+type patchKey struct {
+	content          string
+	sharedWithWorker bool
+}
+
+// parsedPatches maps a patchKey to its parsedPatch, since most nodes share
+// their patches. Entries are never written to.
+var parsedPatches sync.Map
+
+func parsePatch(key patchKey) (parsedPatch, error) {
+	if cached, ok := parsedPatches.Load(key); ok {
+		return cached.(parsedPatch), nil
+	}
+	nodes, err := splitDocuments([]byte(key.content))
+	if err != nil {
+		return parsedPatch{}, err
+	}
+	content := []byte(key.content)
+	if key.sharedWithWorker {
+		for _, node := range nodes {
+			dropControlPlaneOnly(node)
+		}
+	}
+	if kept := slices.DeleteFunc(slices.Clone(nodes), isEmpty); len(kept) == 0 {
+		return parsedPatch{}, nil
+	} else if key.sharedWithWorker || len(kept) < len(nodes) {
+		if content, err = joinDocuments(kept); err != nil {
+			return parsedPatch{}, err
+		}
+	}
+	if len(nodes) > 1 && slices.ContainsFunc(nodes, func(n *yaml.Node) bool { return n.Kind == yaml.SequenceNode }) {
+		return parsedPatch{}, errors.New("a JSON patch cannot share its file with other documents: give each its own entry in patches")
+	}
+
+	loaded, err := configpatcher.LoadPatch(content)
+	if err != nil {
+		return parsedPatch{}, err
+	}
+	patch := parsedPatch{operations: loaded}
+	if strategic, ok := loaded.(configpatcher.StrategicMergePatch); ok {
+		patch = parsedPatch{documents: strategic.Documents()}
+	}
+	parsedPatches.Store(key, patch)
+	return patch, nil
+}
+
+func dropControlPlaneOnly(patch *yaml.Node) {
+	for _, keys := range controlPlaneOnly {
+		if patch.Kind != yaml.SequenceNode {
+			dropPath(patch, keys)
+			continue
+		}
+		pointer := "/" + strings.Join(keys, "/") + "/"
+		patch.Content = slices.DeleteFunc(patch.Content, func(operation *yaml.Node) bool {
+			path := valueAt(operation, "path")
+			return path != nil && strings.HasPrefix(path.Value+"/", pointer)
+		})
+	}
+}
+
+func (r *renderer) apply(cfg *config, content string, sharedWithWorker bool) (*config, error) {
+	patch, err := parsePatch(patchKey{content, sharedWithWorker})
+	if err != nil {
+		return nil, err
+	}
+	if patch.operations != nil {
+		cfg, err = r.applyJSON(cfg, patch.operations)
+	} else {
+		err = r.applyStrategic(cfg, patch.documents, sharedWithWorker)
+	}
+	if err == nil && sharedWithWorker {
+		removeVIPs(cfg, func(string) bool { return true })
+	}
+	return cfg, err
+}
+
+func (r *renderer) applyJSON(cfg *config, operations configpatcher.Patch) (*config, error) {
+	if r.contract.Minor >= networkDocumentsSince {
+		return nil, fmt.Errorf("this is a JSON patch (a list of op and path), which Talos cannot apply to the multi-document config of contract 1.%d: "+
+			"write it as a strategic merge patch, the part of the config that you want, with `$patch: delete` to remove a key", r.contract.Minor)
+	}
+	main, err := (&config{main: cfg.main}).encode()
+	if err != nil {
+		return nil, err
+	}
+	output, err := configpatcher.Apply(configpatcher.WithBytes(main), []configpatcher.Patch{operations})
+	if err != nil {
+		return nil, err
+	}
+	provider, err := output.Config()
+	if err != nil {
+		return nil, err
+	}
+	patched, err := fromProvider(provider)
+	if err != nil {
+		return nil, err
+	}
+	patched.documents = cfg.documents
+	return patched, nil
+}
+
+// applyStrategic merges as Talos does, but in place, and deleting a document
+// that is not there is no different from deleting a key that is not.
+func (r *renderer) applyStrategic(cfg *config, documents []document.Document, sharedWithWorker bool) error {
+	patch := &config{}
+	for _, doc := range documents {
+		doc = doc.Clone() // merging shares memory with its source
+		if main, ok := doc.(*v1alpha1.Config); ok {
+			patch.machine = main.MachineConfig
+		}
+		patch.documents = append(patch.documents, doc)
+	}
+	r.yieldResolvers(cfg, patch)
+
+	for _, doc := range patch.documents {
+		err := mergeDocument(cfg, doc)
+		if errors.Is(err, configloader.ErrLookupFailed) {
+			if sharedWithWorker {
+				continue // it may be there on the control planes
+			}
+			return fmt.Errorf("there is nothing to delete: %w", err)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if cfg.main.MachineConfig == nil || cfg.main.ClusterConfig == nil {
+		return errors.New("a patch may not delete the whole machine or cluster section")
+	}
+	return nil
+}
+
+func mergeDocument(cfg *config, patch document.Document) error {
+	existing := append([]document.Document{cfg.main}, cfg.documents...)
+	i := slices.IndexFunc(existing, func(doc document.Document) bool { return documentID(doc) == documentID(patch) })
+	deletion, deletes := patch.(configloader.Selector)
+	switch {
+	case deletes && i < 0:
+		return fmt.Errorf("document %s: %w", documentID(patch), configloader.ErrLookupFailed)
+	case deletes:
+		err := deletion.ApplyTo(existing[i])
+		if errors.Is(err, configloader.ErrZeroedDocument) && i > 0 {
+			cfg.documents = slices.Delete(cfg.documents, i-1, i)
+			return nil
+		}
+		return err
+	case i < 0:
+		cfg.documents = append(cfg.documents, patch)
+		return nil
+	default:
+		return merge.Merge(existing[i], patch)
+	}
+}
