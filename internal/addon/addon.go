@@ -1,0 +1,134 @@
+// Package addon installs charts and plain manifests as ordinary Helm releases.
+// It reads and writes nothing in the user's Helm folders.
+package addon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"helm.sh/helm/v4/pkg/kube"
+	"k8s.io/client-go/rest"
+
+	"github.com/talosve/talosve/components/spec"
+	"github.com/talosve/talosve/internal/redact"
+)
+
+const (
+	defaultNamespace = "default"
+	defaultTimeout   = 10 * time.Minute
+	// requestAllowance bounds the work that waits for no workload.
+	requestAllowance = 2 * time.Minute
+)
+
+// ErrNotOurs means that another tool made the release, or has upgraded it since.
+var ErrNotOurs = errors.New("the Helm release is managed by something else")
+
+func init() {
+	// Helm would name the field manager after this program. Under its own name,
+	// the helm command can take over without conflicts.
+	kube.ManagedFieldsManager = "helm"
+}
+
+// Client manages the add-ons of one cluster. It is safe for concurrent use.
+type Client struct {
+	config    *rest.Config
+	downloads *http.Client
+}
+
+// New returns a Client that fetches charts with downloads. It does no I/O.
+func New(config *rest.Config, downloads *http.Client) *Client {
+	return &Client{config: config, downloads: cmp.Or(downloads, http.DefaultClient)}
+}
+
+// Plan compares the add-on with its live release. It changes nothing and
+// downloads nothing.
+func (c *Client) Plan(ctx context.Context, addon spec.Addon) (change Change, err error) {
+	defer explain(addon, &err)
+	ctx, cancel := context.WithTimeout(ctx, requestAllowance)
+	defer cancel()
+	r, err := c.open(ctx, addon)
+	if err != nil {
+		return Change{}, err
+	}
+	change, _, err = r.plan()
+	return change, err
+}
+
+// Apply installs or upgrades the add-on if it has to, and waits for it. A
+// failed upgrade is rolled back. A failed first install is left in place, to be
+// looked at, and the next Apply goes on from it.
+func (c *Client) Apply(ctx context.Context, addon spec.Addon) (err error) {
+	defer explain(addon, &err)
+	// Hooks before, the workloads, hooks after and a rollback each get the time-out.
+	ctx, cancel := context.WithTimeout(ctx, 4*timeoutOf(addon)+requestAllowance)
+	defer cancel()
+	r, err := c.open(ctx, addon)
+	if err != nil {
+		return err
+	}
+	change, want, err := r.plan()
+	if err != nil {
+		return err
+	}
+	if change.Action != None {
+		if want.chart == nil {
+			if want.chart, err = download(ctx, c.downloads, addon); err != nil {
+				return err
+			}
+		}
+		if err := r.deploy(ctx, want); err != nil {
+			return err
+		}
+	}
+	return r.recordHandover(ctx)
+}
+
+// Remove uninstalls a release of ours, unless it is bootstrap-only. One that is
+// gone already is fine. Anyone else's stays, and the error is ErrNotOurs.
+func (c *Client) Remove(ctx context.Context, name, namespace string) (err error) {
+	addon := spec.Addon{Name: name, Namespace: namespace}
+	defer explain(addon, &err)
+	ctx, cancel := context.WithTimeout(ctx, 3*defaultTimeout+requestAllowance)
+	defer cancel()
+	r, err := c.open(ctx, addon)
+	switch {
+	case err != nil:
+		return err
+	case r.handedOver || r.latest() == nil:
+		return nil
+	case !r.ours():
+		return fmt.Errorf("%w, so it was left in namespace %s", ErrNotOurs, r.namespace)
+	}
+	return r.uninstall(ctx)
+}
+
+func timeoutOf(addon spec.Addon) time.Duration { return cmp.Or(addon.Timeout, defaultTimeout) }
+
+func namespaceOf(addon spec.Addon) string { return cmp.Or(addon.Namespace, defaultNamespace) }
+
+// explain names the add-on in an error, and masks the secrets that Helm or the
+// API server may have quoted.
+func explain(addon spec.Addon, err *error) {
+	if *err == nil {
+		return
+	}
+	masker := redact.NewMasker()
+	for _, text := range append([]string{addon.Values}, addon.Manifests...) {
+		masker.Add(redact.Secrets([]byte(text))...)
+	}
+	*err = &maskedError{"add-on " + addon.Name + ": " + redact.URLs(masker.String((*err).Error())), *err}
+}
+
+type maskedError struct {
+	message string
+	cause   error
+}
+
+func (e *maskedError) Error() string { return e.message }
+
+// Is stands in for Unwrap, which would hand out the unmasked text.
+func (e *maskedError) Is(target error) bool { return errors.Is(e.cause, target) }

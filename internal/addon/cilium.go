@@ -1,0 +1,78 @@
+package addon
+
+import (
+	"cmp"
+	_ "embed"
+	"slices"
+
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	"sigs.k8s.io/yaml"
+
+	"github.com/talosve/talosve/components/spec"
+)
+
+const (
+	ciliumName       = "cilium"
+	ciliumRepository = "https://helm.cilium.io"
+	ciliumVersion    = "1.18.5"
+)
+
+//go:embed cilium.yaml
+var ciliumOnTalos string
+
+// Resolve lists the cluster's add-ons in the order of installation. With the
+// Cilium CNI that one comes first, with the user's values over those for Talos.
+func Resolve(cluster *spec.Cluster) []spec.Addon {
+	addons := slices.Clone(cluster.Addons)
+	if cluster.CNI == spec.Cilium {
+		cilium := spec.Addon{Name: ciliumName}
+		if i := slices.IndexFunc(addons, func(a spec.Addon) bool { return a.Name == ciliumName }); i >= 0 {
+			cilium, addons = addons[i], slices.Delete(slices.Clone(addons), i, i+1)
+		}
+		addons = slices.Insert(addons, 0, completeCilium(cilium, cluster))
+	}
+	for i := range addons {
+		addons[i].Namespace = namespaceOf(addons[i])
+	}
+	return addons
+}
+
+func completeCilium(cilium spec.Addon, cluster *spec.Cluster) spec.Addon {
+	cilium.Namespace = cmp.Or(cilium.Namespace, "kube-system")
+	if len(cilium.Manifests) > 0 {
+		return cilium
+	}
+	if cilium.Chart = cmp.Or(cilium.Chart, ciliumName); cilium.Chart == ciliumName {
+		cilium.Repository = cmp.Or(cilium.Repository, ciliumRepository)
+	}
+	if !isLocal(cilium) {
+		cilium.Version = cmp.Or(cilium.Version, ciliumVersion)
+	}
+
+	layers := []string{ciliumOnTalos}
+	nodes := 0
+	for range cluster.Nodes() {
+		nodes++
+	}
+	if nodes == 1 {
+		// The chart's second operator needs a second node, and would never be ready.
+		layers = append(layers, "operator: {replicas: 1}")
+	}
+	// Values that do not parse stay as they are, for Plan to report.
+	if merged, err := mergeValues(append(layers, cilium.Values)); err == nil {
+		cilium.Values = string(merged)
+	}
+	return cilium
+}
+
+func mergeValues(layers []string) ([]byte, error) {
+	merged := map[string]any{}
+	for _, layer := range layers {
+		values, err := parseValues(layer)
+		if err != nil {
+			return nil, err
+		}
+		merged = loader.MergeMaps(merged, values)
+	}
+	return yaml.Marshal(merged)
+}

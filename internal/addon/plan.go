@@ -1,0 +1,105 @@
+package addon
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pmezard/go-difflib/difflib"
+	"helm.sh/helm/v4/pkg/release/common"
+
+	"github.com/talosve/talosve/components/spec"
+	"github.com/talosve/talosve/internal/redact"
+)
+
+// Action is what Apply would do.
+type Action int
+
+// The actions.
+const (
+	None Action = iota
+	Install
+	Upgrade
+)
+
+// Change is the plan for one add-on.
+type Change struct {
+	Action  Action
+	Summary string
+	// Diff is a unified diff of the chart's source, the values and the manifests, redacted.
+	Diff string
+}
+
+// PlanInstall is the plan for a cluster that does not exist yet. An add-on that
+// cannot be read has the reason in its summary; Check returns it as an error.
+func PlanInstall(addon spec.Addon) Change {
+	change, _, err := (&release{addon: addon, namespace: namespaceOf(addon)}).plan()
+	if explain(addon, &err); err != nil {
+		return Change{Action: Install, Summary: "install, which will fail: " + err.Error()}
+	}
+	return change
+}
+
+// Check reports what is wrong with an add-on's values, manifests or local chart.
+func Check(addon spec.Addon) (err error) {
+	defer explain(addon, &err)
+	_, err = desired(addon)
+	return err
+}
+
+func (r *release) plan() (Change, content, error) {
+	latest := r.latest()
+	if r.addon.BootstrapOnly && (r.handedOver || latest != nil && (!r.ours() || r.lastGood() != nil)) {
+		return Change{}, content{}, nil
+	}
+	want, err := desired(r.addon)
+	if err != nil {
+		return Change{}, want, err
+	}
+	after, err := want.text()
+	if err != nil {
+		return Change{}, want, err
+	}
+	if latest == nil {
+		return Change{Install, fmt.Sprintf("install %s in namespace %s", want.source, r.namespace), diff(nil, after)}, want, nil
+	}
+	if !r.ours() {
+		return Change{}, want, fmt.Errorf("%w. Set bootstrap_only: true to leave it alone, or hand it over with "+
+			"`kubectl -n %s label secret -l owner=helm,name=%s %s=true`", ErrNotOurs, r.namespace, r.addon.Name, adoptLabel)
+	}
+
+	good := r.lastGood()
+	if good == nil || latest.Info.Status == common.StatusUninstalling {
+		return Change{Install, fmt.Sprintf("install %s again: the last attempt is %s", want.source, latest.Info.Status), diff(nil, after)}, want, nil
+	}
+	have := contentOf(good)
+	before, err := have.text()
+	if err != nil {
+		return Change{}, want, err
+	}
+	change := Change{Action: Upgrade, Diff: diff(before, after)}
+	switch {
+	case have.source != want.source:
+		change.Summary = fmt.Sprintf("upgrade from %s to %s", have.source, want.source)
+	case !bytes.Equal(before, after) && want.source == manifestsSource:
+		change.Summary = "change its manifests"
+	case !bytes.Equal(before, after):
+		change.Summary = "change its values"
+	case latest.Info.Status != common.StatusDeployed:
+		change.Summary = fmt.Sprintf("deploy it again: the last attempt is %s", latest.Info.Status)
+	case r.handedOver:
+		change.Summary = "manage it from now on: it was bootstrap_only"
+	default:
+		change = Change{}
+	}
+	return change, want, nil
+}
+
+func diff(before, after []byte) string {
+	lines := func(text []byte) []string { return slices.Collect(strings.Lines(string(text))) }
+	before, after = redact.Pair(before, after)
+	// It fails only when writing does, and it writes to memory.
+	text, _ := difflib.GetUnifiedDiffString(difflib.UnifiedDiff{A: lines(before), B: lines(after), Context: 3})
+	return text
+}
