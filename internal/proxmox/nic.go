@@ -78,14 +78,14 @@ func describeAddressing(o options) string {
 	return address.String() + onlyIf(gateway.IsValid(), " via "+gateway.String())
 }
 
-// Attachment is a static address that a guest is configured with.
+// Attachment is a guest's NIC, with the static addresses that it is configured with.
 type Attachment struct {
-	Bridge  string
-	VLAN    int
-	Address netip.Addr
+	Bridge    string
+	VLAN      int
+	Addresses []netip.Addr
 }
 
-// Attachments lists a guest's static addresses, as far as Proxmox knows them.
+// Attachments lists a guest's NICs, both current and pending.
 func (c *Client) Attachments(ctx context.Context, guest Guest) ([]Attachment, error) {
 	k, prefix := vms, "ipconfig"
 	if guest.Container {
@@ -96,12 +96,16 @@ func (c *Client) Attachments(ctx context.Context, guest Guest) ([]Attachment, er
 		return nil, err
 	}
 	var attachments []Attachment
-	for _, n := range slots("net", both.next) {
-		nic := parseNIC(both.next.options(slot("net", n)))
-		for _, family := range []string{"ip", "ip6"} {
-			if address, err := netip.ParsePrefix(both.next.options(slot(prefix, n)).get(family)); err == nil {
-				attachments = append(attachments, Attachment{Bridge: nic.Bridge, VLAN: nic.VLAN, Address: address.Addr()})
+	for _, have := range []config{both.current, both.next} {
+		for _, n := range slots("net", have) {
+			nic := parseNIC(have.options(slot("net", n)))
+			attachment := Attachment{Bridge: nic.Bridge, VLAN: nic.VLAN}
+			for _, family := range []string{"ip", "ip6"} {
+				if address, err := netip.ParsePrefix(have.options(slot(prefix, n)).get(family)); err == nil {
+					attachment.Addresses = append(attachment.Addresses, address.Addr())
+				}
 			}
+			attachments = append(attachments, attachment)
 		}
 	}
 	return attachments, nil

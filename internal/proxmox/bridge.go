@@ -1,0 +1,134 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// EnsureBridge gives the host the bridge, and applies its network configuration.
+func (c *Client) EnsureBridge(ctx context.Context, host string, b Bridge) error {
+	p := params{"type": "bridge", "autostart": "1", "comments": b.Comment}
+	p.setIfAny("bridge_ports", strings.Join(b.Ports, " "))
+	return c.editNetwork(ctx, host, b, func(network Network) (stage func() error, err error) {
+		if err := network.BridgeBlocker(b); err != nil || !network.BridgeNeedsWork(b) {
+			return nil, err
+		}
+		return func() error {
+			have, exists := network.Interface(b.Name)
+			if !exists {
+				p["iface"] = b.Name
+				return staleIf(c.write(ctx, http.MethodPost, route("nodes", host, "network"), p), "already exists")
+			}
+			if sameSet(have.Ports, b.Ports) {
+				return nil
+			}
+			// Proxmox drops the host's own address from a bridge that is written without it.
+			p.setIfAny(addressKey(have.Address), have.Address)
+			p.setIfAny("delete", onlyIf(len(b.Ports) == 0, "bridge_ports"))
+			delete(p, "iface")
+			return c.write(ctx, http.MethodPut, route("nodes", host, "network", b.Name), p)
+		}, nil
+	})
+}
+
+func addressKey(address string) string { return "cidr" + onlyIf(strings.Contains(address, ":"), "6") }
+
+// DeleteBridge removes the bridge if it bears b's comment and nothing uses it.
+// Otherwise it says why the bridge was kept.
+func (c *Client) DeleteBridge(ctx context.Context, host string, b Bridge) (kept string, err error) {
+	err = c.editNetwork(ctx, host, b, func(network Network) (stage func() error, err error) {
+		have, exists := network.Interface(b.Name)
+		switch {
+		case !exists && network.Staged != "" && stagedOnly(network.Staged, b):
+			return func() error { return nil }, nil
+		case !exists:
+			return nil, nil
+		case have.Comment != b.Comment:
+			kept = "talosve did not make it"
+		case have.Address != "":
+			kept = "the host has an address on it"
+		case network.StagedBlocker(b) != nil:
+			kept = "the host has someone else's network changes staged"
+		default:
+			kept, err = c.bridgeUser(ctx, host, b.Name)
+		}
+		if kept != "" || err != nil {
+			return nil, err
+		}
+		return func() error { return c.write(ctx, http.MethodDelete, route("nodes", host, "network", b.Name), nil) }, nil
+	})
+	return kept, err
+}
+
+// editNetwork stages what decide returns, if anything, and applies it. Once
+// this call has begun an edit, whatever is staged counts as its own: Proxmox
+// reformats the whole file, so the diff shows more than was edited.
+func (c *Client) editNetwork(ctx context.Context, host string, b Bridge, decide func(Network) (stage func() error, err error)) error {
+	leave, err := c.queues.enter(ctx, route("network", host))
+	if err != nil {
+		return err
+	}
+	defer leave()
+	staged := false
+	err = c.converge(ctx, "the network of "+host, func() error {
+		network, err := c.Network(ctx, host)
+		if err != nil {
+			return err
+		}
+		if !staged || network.Staged == "" {
+			stage, err := decide(network)
+			if err != nil || stage == nil {
+				return err
+			}
+			if err := stage(); err != nil {
+				return err
+			}
+			staged = true
+		}
+		return c.write(ctx, http.MethodPut, route("nodes", host, "network"), nil)
+	})
+	if err != nil && staged {
+		err = errors.Join(err, c.discardOwn(ctx, host, b))
+	}
+	return during(err, "the bridge %s on %s", b.Name, host)
+}
+
+// discardOwn keeps an edit that failed from being applied by the next person.
+func (c *Client) discardOwn(ctx context.Context, host string, b Bridge) error {
+	network, err := c.Network(ctx, host)
+	if err != nil || network.Staged == "" || !stagedOnly(network.Staged, b) {
+		return err
+	}
+	return c.write(ctx, http.MethodDelete, route("nodes", host, "network"), nil)
+}
+
+// bridgeUser names a guest of the host that is attached to the bridge.
+func (c *Client) bridgeUser(ctx context.Context, host, bridge string) (string, error) {
+	guests, err := c.guestsOn(ctx, host, true)
+	if err != nil {
+		return "", err
+	}
+	users := make([]string, len(guests))
+	var group errgroup.Group
+	for i, guest := range guests {
+		group.Go(func() error {
+			attachments, err := c.Attachments(ctx, guest)
+			if slices.ContainsFunc(attachments, func(a Attachment) bool { return a.Bridge == bridge }) {
+				users[i] = fmt.Sprintf("%s (%d) uses it", guest.Name, guest.ID)
+			}
+			if errors.Is(err, ErrNotFound) {
+				return nil
+			}
+			return err
+		})
+	}
+	err = group.Wait()
+	return cmp.Or(users...), err
+}

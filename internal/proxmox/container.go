@@ -1,0 +1,186 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/talosve/talosve/components/spec"
+)
+
+// DesiredContainer is what an unprivileged container should be. It starts with its host.
+type DesiredContainer struct {
+	Name, Description, Pool string
+	Tags                    []string
+	Cores, MemoryMiB        int
+	// Datastore and DiskGiB count only at creation.
+	Datastore string
+	DiskGiB   int
+	// Links become eth0, eth1 and so on. One without an address uses DHCP.
+	Links      []spec.Link
+	DNSServers []netip.Addr
+	// Startup is Proxmox's start order, such as order=1.
+	Startup string
+}
+
+// Container is a container's configuration, both current and pending.
+type Container struct {
+	Ref
+	Name, Description, Lock string
+	Tags                    []string
+	Links                   []spec.Link
+
+	configs
+}
+
+// Container reads a container in one request.
+func (c *Client) Container(ctx context.Context, ref Ref) (*Container, error) {
+	both, err := c.configs(ctx, containers, ref)
+	if err != nil {
+		return nil, err
+	}
+	current := both.current
+	container := &Container{
+		Ref: ref, configs: both,
+		Name: current["hostname"], Description: strings.TrimSpace(current["description"]), Lock: current["lock"], Tags: current.tags(),
+	}
+	for _, n := range slots("net", current) {
+		container.Links = append(container.Links, parseLink(current.options(slot("net", n))))
+	}
+	return container, nil
+}
+
+// DeletionBlocker says why the container must not be deleted, or is nil.
+func (ct *Container) DeletionBlocker() error {
+	if err := containers.protection(ct.Ref, ct.current); err != nil {
+		return err
+	}
+	for _, prefix := range []string{"mp", "unused"} {
+		for _, n := range slots(prefix, ct.current) {
+			if mount := (disk{volume: ct.current.options(slot(prefix, n)).main("volume")}); mount.belongsTo(ct.ID) {
+				return fmt.Errorf("%s has a volume that talosve did not attach, %s, which Proxmox would delete with it; move or remove that volume first",
+					containers.name(ct.Ref), mount.volume)
+			}
+		}
+	}
+	return nil
+}
+
+// CompareContainer says how a container differs from what is desired. Restart
+// holds what Proxmox writes into a container only when it starts.
+func CompareContainer(d DesiredContainer, ct *Container) Difference {
+	return newChangePlan(containerSettings(d, ct.configs), ct.configs).Difference
+}
+
+func containerSettings(d DesiredContainer, have configs) []setting {
+	dns := dnsSetting(d.DNSServers)
+	dns.timing = atRestart
+	settings := []setting{
+		plain("name", live, "hostname", d.Name),
+		plain("cores", live, "cores", itoa(d.Cores)),
+		plain("memory", live, "memory", itoa(cmp.Or(d.MemoryMiB, 512))),
+		descriptionSetting(d.Description), tagsSetting(have.next, d.Tags), onbootSetting(true), startupSetting(d.Startup), dns,
+	}
+	for _, n := range slots("net", have.current, have.next) {
+		if n >= len(d.Links) {
+			settings = append(settings, parsed(slot("eth", n), onNetwork, slot("net", n), "", describeLink))
+		}
+	}
+	for n, link := range d.Links {
+		o := have.current.options(slot("net", n)).with("name", slot("eth", n)).with("bridge", link.Bridge).with("tag", itoa(link.VLAN))
+		settings = append(settings, parsed(slot("eth", n), onNetwork, slot("net", n), withAddressing(o, link.Address, link.Gateway).String(), describeLink))
+	}
+	return settings
+}
+
+func parseLink(o options) spec.Link {
+	link := spec.Link{Bridge: o.get("bridge"), VLAN: atoi(o.get("tag"))}
+	link.Address, link.Gateway = parseAddressing(o)
+	return link
+}
+
+func describeLink(o options) string {
+	if len(o) == 0 {
+		return ""
+	}
+	return o.get("bridge") + onlyIf(o.get("tag") != "", ", VLAN "+o.get("tag")) + ", " + describeAddressing(o)
+}
+
+// CreateContainer makes a stopped container from a template volume, with SSH
+// keys for root, and says where it is. Ids are as for CreateVM.
+func (c *Client) CreateContainer(ctx context.Context, ref Ref, pinnedID bool, d DesiredContainer, template string, sshKeys []string) (Ref, error) {
+	// The systemd of a current Debian needs nesting.
+	p := params{"ostemplate": template, "rootfs": fmt.Sprintf("%s:%d", d.Datastore, d.DiskGiB), "unprivileged": "1", "features": "nesting=1"}
+	p.setIfAny("pool", d.Pool)
+	p.setIfAny("ssh-public-keys", strings.Join(sshKeys, "\n"))
+	for _, s := range containerSettings(d, configs{}) {
+		for key, value := range s.want {
+			p.setIfAny(key, value)
+		}
+	}
+	ours := func(seen configs) bool {
+		have := seen.current.tags()
+		return seen.current["hostname"] == d.Name && slices.Equal(tagSet(have, d.Tags), have)
+	}
+	return c.withFreeID(ctx, ref, pinnedID, d.Name, func(ref Ref) error {
+		p["vmid"] = strconv.Itoa(ref.ID)
+		return c.converge(ctx, containers.name(ref)+" to be created", func() error {
+			return c.ensureGuest(ctx, containers, ref, ours, func() error {
+				return c.write(ctx, http.MethodPost, route("nodes", ref.Host, containers.path), p)
+			})
+		})
+	})
+}
+
+// UpdateContainer makes the Live and Network changes, and leaves the Restart
+// changes pending.
+func (c *Client) UpdateContainer(ctx context.Context, ref Ref, d DesiredContainer) error {
+	err := c.converge(ctx, containers.name(ref)+" to take its settings", func() error {
+		seen, err := c.unlocked(ctx, containers, ref)
+		if err != nil {
+			return err
+		}
+		p := newChangePlan(containerSettings(d, seen), seen)
+		maps.Copy(p.stage.set, p.network.set)
+		return c.update(ctx, containers, ref, seen, p.stage)
+	})
+	if err != nil {
+		return err
+	}
+	return c.joinPool(ctx, ref.ID, d.Pool)
+}
+
+// ContainerRunning reports whether a container is running.
+func (c *Client) ContainerRunning(ctx context.Context, ref Ref) (bool, error) {
+	status, err := c.status(ctx, containers, ref)
+	return status.running(), err
+}
+
+// StartContainer returns once the container is running.
+func (c *Client) StartContainer(ctx context.Context, ref Ref) error {
+	return c.start(ctx, containers, ref)
+}
+
+// StopContainer shuts the container down, and kills it after grace.
+func (c *Client) StopContainer(ctx context.Context, ref Ref, grace time.Duration) error {
+	return c.shutdown(ctx, containers, ref, grace)
+}
+
+// SetContainerTags adds and removes tags of a container.
+func (c *Client) SetContainerTags(ctx context.Context, ref Ref, add, remove []string) error {
+	return c.setTags(ctx, containers, ref, add, remove)
+}
+
+// DeleteContainer stops and deletes a container. One that is already gone is no error.
+func (c *Client) DeleteContainer(ctx context.Context, ref Ref) error {
+	return c.deleteGuest(ctx, containers, ref, "net0", func(seen configs) error {
+		return (&Container{Ref: ref, configs: seen}).DeletionBlocker()
+	})
+}
