@@ -43,10 +43,14 @@ func Offline(cluster *spec.Cluster, node string, bundle *pki.Bundle, factoryURL 
 	return nil, fmt.Errorf("the cluster has no node %q; it has %s", node, strings.Join(names, ", "))
 }
 
-// Check reports each patch that would fail on some node, once.
-func Check(cluster *spec.Cluster) []*PatchError {
+// Check reports each patch that would fail on some node of a cluster created
+// now, once.
+func Check(cluster *spec.Cluster) []*PatchError { return CheckAt(cluster, "") }
+
+// CheckAt is Check for a cluster whose contract is known.
+func CheckAt(cluster *spec.Cluster, contract string) []*PatchError {
 	shared := firstInput(cluster)
-	shared.Secrets = placeholderSecrets()
+	shared.Secrets, shared.Contract = placeholderSecrets(), cmp.Or(contract, shared.Contract)
 	var problems []*PatchError
 	checked := map[string]int{}
 	for group, node := range cluster.Nodes() {

@@ -63,6 +63,9 @@ func parsePatch(key patchKey) (parsedPatch, error) {
 	if kept := slices.DeleteFunc(slices.Clone(nodes), isEmpty); len(kept) == 0 {
 		return parsedPatch{}, nil
 	} else if key.sharedWithWorker || len(kept) < len(nodes) {
+		for _, node := range kept {
+			quoteBlocks(node)
+		}
 		if content, err = joinDocuments(kept); err != nil {
 			return parsedPatch{}, err
 		}
@@ -154,8 +157,9 @@ func (r *renderer) applyStrategic(cfg *config, documents []document.Document, sh
 	for _, doc := range patch.documents {
 		err := mergeDocument(cfg, doc)
 		if errors.Is(err, configloader.ErrLookupFailed) {
-			if sharedWithWorker {
-				continue // it may be there on the control planes
+			// It may be there on the control planes, or, for a label, on another host.
+			if sharedWithWorker || deletesLabel(doc) {
+				continue
 			}
 			return fmt.Errorf("there is nothing to delete: %w", err)
 		}
@@ -167,6 +171,11 @@ func (r *renderer) applyStrategic(cfg *config, documents []document.Document, sh
 		return errors.New("a patch may not delete the whole machine or cluster section")
 	}
 	return nil
+}
+
+func deletesLabel(patch document.Document) bool {
+	deletion, ok := patch.(interface{ PathAsString() string })
+	return ok && strings.HasPrefix(deletion.PathAsString(), "machine.nodeLabels.")
 }
 
 func mergeDocument(cfg *config, patch document.Document) error {

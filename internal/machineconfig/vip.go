@@ -65,6 +65,7 @@ func (r *renderer) addVIPLink(cfg *config) (link, error) {
 	}
 	alias := networkdoc.NewLinkAliasConfigV1Alpha1(vipAlias)
 	alias.Selector.Match = selector
+	cfg.remove(func(doc document.Document) bool { return documentID(doc) == documentID(alias) })
 	cfg.documents = append(cfg.documents, alias)
 	return link{target: target{name: vipAlias}}, nil
 }

@@ -41,6 +41,16 @@ func joinDocuments[T any](documents []T) ([]byte, error) {
 	return out.Bytes(), err
 }
 
+// quoteBlocks keeps texts exact: the encoder can add lines to a block scalar.
+func quoteBlocks(node *yaml.Node) {
+	if node.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 {
+		node.Style = yaml.DoubleQuotedStyle
+	}
+	for _, child := range node.Content {
+		quoteBlocks(child)
+	}
+}
+
 func isEmpty(node *yaml.Node) bool { return node.Kind != yaml.ScalarNode && len(node.Content) == 0 }
 
 func indexOf(mapping *yaml.Node, key string) int {

@@ -1,0 +1,84 @@
+package redact
+
+import (
+	"encoding/base64"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const secret = `hunter2"&hunter3`
+
+func masker() *Masker {
+	m := NewMasker()
+	m.Add(secret, "", "a", "first line of a long key\nsecond line of a long key\n")
+	return m
+}
+
+func TestMaskerHidesEveryForm(t *testing.T) {
+	for _, text := range []string{secret, `hunter2\"\u0026hunter3`, "hunter2%22%26hunter3", "second line of a long key", base64.StdEncoding.EncodeToString([]byte(secret))} {
+		assert.Equal(t, "a "+Mask+" a", masker().String("a "+text+" a"))
+	}
+	for _, user := range []string{"a:", "ab:", "abc:"} {
+		masked := masker().String(base64.StdEncoding.EncodeToString([]byte(user + secret + "!")))
+		assert.Regexp(t, `^.{1,7}\*{6}.{1,5}$`, masked)
+	}
+}
+
+func TestWriterMasksAcrossWrites(t *testing.T) {
+	text := "hunt for " + secret + secret + " now\n"
+	for size := 1; size <= len(text); size++ {
+		var out strings.Builder
+		w := masker().Writer(&out)
+		for rest := text; rest != ""; rest = rest[min(size, len(rest)):] {
+			_, err := w.Write([]byte(rest[:min(size, len(rest))]))
+			require.NoError(t, err)
+		}
+		assert.Regexp(t, `^hunt for (h?u?n?\*{6}){2} now\n$`, out.String(), "writes of %d", size)
+	}
+}
+
+func TestWriterDoesNotHoldBackAPrompt(t *testing.T) {
+	var out strings.Builder
+	_, err := masker().Writer(&out).Write([]byte("Go on? h"))
+	require.NoError(t, err)
+	assert.Equal(t, "Go on? h", out.String())
+}
+
+func TestYAMLHidesSecrets(t *testing.T) {
+	for _, doc := range []string{
+		"db: {adminPassword: MARKER}",
+		"token_secret: [MARKER]",
+		"a: b # MARKER",
+		"# MARKER\na: b",
+		"a: &x MARKER\npassword: *x",
+		"kind: Secret\ndata: {a: MARKER}",
+		"a: b\n---\nkind: Secret\nstringData: {a: MARKER}",
+		"config: |\n  one\n  MARKER\n",
+		"url: postgres://me:MARKER@db/x",
+		"args: [--api-key=MARKER, --token, MARKER]",
+		"- {op: add, path: /machine/files/-, value: {content: MARKER}}",
+		"- {op: add, path: /machine/env/A, value: MARKER}",
+		"vars: [{name: DB_PASSWORD, value: MARKER}]",
+		"password: [MARKER",
+		"password: &a [*a, MARKER]",
+	} {
+		masked := string(YAML([]byte(doc)))
+		assert.NotContains(t, masked, "MARKER", doc)
+		assert.NotEmpty(t, masked, doc)
+	}
+}
+
+func TestYAMLKeepsTheRest(t *testing.T) {
+	doc := "kind: ConfigMap\ndata:\n  replicas: 3\nsecret:\n  create: true\ntolerations:\n  - key: a\n    effect: NoSchedule\n"
+	assert.Equal(t, doc, string(YAML([]byte(doc))))
+	assert.Empty(t, YAML(nil))
+}
+
+func TestPairShowsWhichSecretChanged(t *testing.T) {
+	before, after := Pair([]byte("password: a\ntoken: b\n"), []byte("password: c\ntoken: b\n"))
+	assert.Equal(t, "password: '******'\ntoken: '******'\n", string(before))
+	assert.Equal(t, "password: '****** (changed)'\ntoken: '******'\n", string(after))
+}

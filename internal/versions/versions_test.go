@@ -1,0 +1,65 @@
+package versions
+
+import (
+	"cmp"
+	"fmt"
+	"testing"
+
+	"github.com/siderolabs/talos/pkg/machinery/api/machine"
+	"github.com/siderolabs/talos/pkg/machinery/compatibility"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func parse(t *testing.T, text string) Version {
+	t.Helper()
+	version, err := Parse(text)
+	require.NoError(t, err)
+	return version
+}
+
+func TestParse(t *testing.T) {
+	assert.Equal(t, "v1.14.0-rc.1", parse(t, "1.14.0-rc.1").String())
+	assert.Equal(t, "1.10", parse(t, "v1.10.3").MinorString())
+	for _, text := range []string{"", "1.13", "latest", "v1.13.9.1", "v1.13.9-", "v1.99999999999999999999.0"} {
+		_, err := Parse(text)
+		assert.Error(t, err, text)
+	}
+}
+
+func TestOrder(t *testing.T) {
+	rising := []string{"1.9.6", "1.10.0-alpha.2", "1.10.0-rc.2", "1.10.0-rc.10", "1.10.0", "1.10.1", "2.0.0"}
+	for i, a := range rising {
+		for j, b := range rising {
+			assert.Equal(t, cmp.Compare(i, j), parse(t, a).Compare(parse(t, b)), "%s and %s", a, b)
+		}
+	}
+}
+
+func TestTableAgreesWithTalos(t *testing.T) {
+	for minor := OldestTalos; minor <= newestContract; minor++ {
+		talos := Version{Major: 1, Minor: minor}
+		theirTalos, err := compatibility.ParseTalosVersion(&machine.VersionInfo{Tag: talos.String()})
+		require.NoError(t, err)
+		for kubernetes := 24; kubernetes < 40; kubernetes++ {
+			theirs, err := compatibility.ParseKubernetesVersion(fmt.Sprintf("1.%d.0", kubernetes))
+			require.NoError(t, err)
+			assert.Equal(t, theirs.SupportedWith(theirTalos) == nil, CheckPair(talos, Version{Major: 1, Minor: kubernetes}) == nil, "%s with 1.%d", talos, kubernetes)
+		}
+	}
+}
+
+func TestEdgesOfTheTable(t *testing.T) {
+	assert.NoError(t, CheckPair(parse(t, DefaultTalos), parse(t, DefaultKubernetes)))
+	assert.ErrorContains(t, CheckPair(parse(t, "1.14.0"), parse(t, "1.31.0")), "1.32 to 1.37")
+	assert.ErrorContains(t, CheckPair(parse(t, "1.7.0"), parse(t, "1.30.0")), "too old")
+	assert.NoError(t, CheckPair(parse(t, "1.15.0"), parse(t, "1.40.0")))
+	assert.Equal(t, "1.13", Contract(parse(t, "1.14.2")))
+	assert.Equal(t, "1.10", Contract(parse(t, "1.10.2")))
+}
+
+func TestPath(t *testing.T) {
+	assert.Equal(t, []string{"v1.11.x", "v1.12.x", "v1.13.9"}, Path(parse(t, "1.10.1"), parse(t, "1.13.9")))
+	assert.Equal(t, []string{"v1.12.x", "v1.11.0"}, Path(parse(t, "1.13.1"), parse(t, "1.11.0")))
+	assert.Equal(t, []string{"v1.13.9"}, Path(parse(t, "1.13.1"), parse(t, "1.13.9")))
+}
