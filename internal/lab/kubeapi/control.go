@@ -39,10 +39,6 @@ func (c *Cluster) wakeFor(res schema.GroupResource, before, after object) {
 		obj = before
 	}
 	c.wake(ref{res, keyOf(obj)})
-	if owner, ok := controllerOf(obj); ok {
-		c.wake(owner)
-	}
-
 	switch o := obj.(type) {
 	case *corev1.Pod:
 		c.wakeAll(budgets)
@@ -63,6 +59,9 @@ func (c *Cluster) wakeFor(res schema.GroupResource, before, after object) {
 			c.hasCNI = c.findCNI()
 			c.wakeAll(nodes)
 		}
+	}
+	if owner, ok := controllerOf(obj); ok {
+		c.wake(owner)
 	}
 }
 

@@ -60,7 +60,7 @@ func (c *Cluster) placeDaemon(set *appsv1.DaemonSet, node *corev1.Node) {
 }
 
 func (c *Cluster) syncDaemonSet(set *appsv1.DaemonSet) {
-	if set.Status.ObservedGeneration != set.Generation {
+	if set.Status.ObservedGeneration != set.Generation || len(c.owned[set.UID]) < int(set.Status.DesiredNumberScheduled) {
 		for _, node := range c.objects[nodes] {
 			c.placeDaemon(set, node.(*corev1.Node))
 		}
