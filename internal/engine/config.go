@@ -14,23 +14,6 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// PassphraseFromEnvironment reads Pulumi's two variables. It returns "" when
-// neither gives one.
-func PassphraseFromEnvironment() (string, error) {
-	if passphrase := os.Getenv("PULUMI_CONFIG_PASSPHRASE"); passphrase != "" {
-		return passphrase, nil
-	}
-	path := os.Getenv("PULUMI_CONFIG_PASSPHRASE_FILE")
-	if path == "" {
-		return "", nil
-	}
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return "", fmt.Errorf("PULUMI_CONFIG_PASSPHRASE_FILE: %w", err)
-	}
-	return strings.TrimSpace(string(data)), nil
-}
-
 type configValue struct {
 	Value string `json:"value"`
 }
@@ -114,8 +97,11 @@ func (s *Stack) create(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		var file struct{ SecretsProvider string }
+		var file struct{ SecretsProvider, EncryptionSalt string }
 		if err := errors.Join(yaml.Unmarshal(content, &file), os.WriteFile(own, content, 0o600)); err != nil {
+			return err
+		}
+		if err := s.checkSalt(ctx, file.EncryptionSalt); err != nil {
 			return err
 		}
 		if provider == "" {

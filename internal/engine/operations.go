@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
-	"sync"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/auto"
 	"github.com/pulumi/pulumi/sdk/v3/go/auto/optdestroy"
@@ -37,20 +36,21 @@ type Outputs map[string]any
 
 // Up refreshes and updates the stack, which it creates if need be.
 func (s *Stack) Up(ctx context.Context, run Run) (Outputs, error) {
+	err := s.checkPassphrase(ctx)
+	if errors.Is(err, ErrNoStack) {
+		if err = s.create(ctx); err == nil {
+			s.announce()
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
 	program := &watchedProgram{run: run.Program, outputs: Outputs{}}
-	up := func(stack auto.Stack) error {
+	err = s.operate(ctx, run, program, func(stack auto.Stack) error {
 		_, err := stack.Up(ctx, optup.Refresh(), optup.Parallel(run.Parallel), optup.SuppressOutputs(),
 			optup.SuppressProgress(), optup.ProgressStreams(s.options.Log), optup.ErrorProgressStreams(s.options.Log))
 		return err
-	}
-	err := s.operate(ctx, run, program, up)
-	if errors.Is(err, ErrNoStack) {
-		if err := s.create(ctx); err != nil {
-			return nil, err
-		}
-		s.announce()
-		err = s.operate(ctx, run, program, up)
-	}
+	})
 	return program.outputs, err
 }
 
@@ -135,40 +135,4 @@ func (s *Stack) operate(ctx context.Context, run Run, program *watchedProgram, o
 		return program.err
 	}
 	return err
-}
-
-// watchedProgram keeps an inline program's own error and, when outputs is not
-// nil, its outputs.
-type watchedProgram struct {
-	run pulumi.RunFunc
-	err error
-
-	mu      sync.Mutex
-	outputs Outputs
-}
-
-func (p *watchedProgram) Run(ctx *pulumi.Context) error {
-	if p.run == nil {
-		return errors.New("this operation has no program to run")
-	}
-	if p.err = p.run(ctx); p.err != nil || p.outputs == nil {
-		return p.err
-	}
-	for name, input := range ctx.GetCurrentExportMap() {
-		ctx.Export(name, p.watch(name, pulumi.ToOutput(input)))
-	}
-	return nil
-}
-
-// watch returns an output with the same value, which resolves only after the
-// value was kept. The program cannot end before its exports resolve.
-func (p *watchedProgram) watch(name string, output pulumi.Output) pulumi.Output {
-	return output.ApplyT(func(value any) any {
-		if !pulumi.IsSecret(output) {
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			p.outputs[name] = value
-		}
-		return value
-	})
 }

@@ -101,10 +101,10 @@ func (s *Stack) attempt(ctx context.Context, creating bool, action func(*command
 		s.binary = binary
 	}
 	err := s.attemptOnce(ctx, action)
-	if !errors.Is(err, ErrNoPassphrase) || s.options.AskPassphrase == nil {
+	if !errors.Is(err, ErrNoPassphrase) {
 		return err
 	}
-	if s.options.Passphrase, err = s.options.AskPassphrase(creating); err != nil {
+	if err := s.askPassphrase(creating); err != nil {
 		return err
 	}
 	return s.attemptOnce(ctx, action)
