@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"sync"
 )
 
@@ -28,15 +27,6 @@ func (c *Client) Reserve(ids ...int) {
 	for _, id := range ids {
 		c.ids.claim(id)
 	}
-}
-
-// IDFree reports whether no guest has the id, not even one that we cannot see.
-func (c *Client) IDFree(ctx context.Context, id int) (bool, error) {
-	_, err := c.read(ctx, "/cluster/nextid", params{"vmid": strconv.Itoa(id)})
-	if says(err, "already exists") {
-		return false, nil
-	}
-	return err == nil, err
 }
 
 // withFreeID calls create with ref, and with further ids while they are taken.

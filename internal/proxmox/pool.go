@@ -28,12 +28,6 @@ func (c *Client) pool(ctx context.Context, name string) (*pool, error) {
 	return pools[0], nil
 }
 
-// PoolExists reports whether there is a pool of this name.
-func (c *Client) PoolExists(ctx context.Context, name string) (bool, error) {
-	found, err := c.pool(ctx, name)
-	return found != nil, err
-}
-
 // EnsurePool creates a pool. One that exists keeps its comment, and so its owner.
 func (c *Client) EnsurePool(ctx context.Context, name, comment string) error {
 	return c.converge(ctx, "the pool "+name, func() error {

@@ -1,0 +1,108 @@
+package doctor
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/talosve/talosve/internal/proxmox"
+)
+
+const (
+	mib = 1 << 20
+	gib = 1 << 30
+)
+
+var oldestProxmox = proxmox.Version{Major: 8, Minor: 4}
+
+func (e *exam) checkVersion() {
+	if v := e.version; v.Major < oldestProxmox.Major || v.Major == oldestProxmox.Major && v.Minor < oldestProxmox.Minor {
+		e.report(true, advice("Upgrade every host to Proxmox VE %s or later.", oldestProxmox),
+			"Proxmox VE %s is too old: talosve needs %s", v, oldestProxmox)
+	}
+}
+
+func (e *exam) checkHosts() {
+	var known []string
+	for _, host := range e.inventory.Hosts {
+		known = append(known, host.Name)
+	}
+	check := func(name string, needed bool) {
+		if !slices.Contains(known, name) {
+			e.report(needed, advice("Correct pve_cluster.nodes and pve_node. The hosts are %s.", list(known)), "Proxmox has no host %s", name)
+		} else if !e.online(name) {
+			e.report(needed, advice("Bring %s back, or set pve_node of its new nodes to another host.", name), "the host %s does not answer", name)
+		}
+	}
+	for _, name := range e.Cluster.Proxmox.Hosts {
+		check(name, !slices.Contains(known, name) && slices.ContainsFunc(e.guests, func(g guest) bool { return g.isNew }))
+	}
+	for _, g := range e.guests {
+		for _, name := range g.hosts {
+			check(name, (g.isNew || g.moves) && !slices.ContainsFunc(g.hosts, e.online))
+		}
+	}
+}
+
+func (e *exam) checkCapacity() {
+	wanted := map[string]int64{}
+	for g, name := range e.placements() {
+		if g.node == nil {
+			continue
+		}
+		host, _ := e.inventory.Host(name)
+		vm, certain := g.node.VM, len(g.hosts) == 1
+		if host.CPUs > 0 && vm.Cores > host.CPUs {
+			e.report(certain, advice("Lower cpu.cores to %d, or set pve_node to a larger host.", host.CPUs),
+				"%s has %d CPUs, so Proxmox starts no VM with %d cores there", name, host.CPUs, vm.Cores)
+		}
+		if g.isNew || g.moves {
+			wanted[name] += int64(vm.MemoryMiB) * mib / int64(len(g.hosts))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(wanted)) {
+		host, _ := e.inventory.Host(name)
+		if free := host.MemoryTotal - host.MemoryUsed; host.MemoryTotal > 0 && wanted[name] > free {
+			e.report(false, advice("Lower memory, stop other guests on %s, or add a host to pve_cluster.nodes.", name),
+				"%s has %d MiB of memory free, and its new nodes take %d MiB", name, free/mib, wanted[name]/mib)
+		}
+	}
+}
+
+func (e *exam) checkMappings() {
+	for g, host := range e.placements() {
+		if g.node == nil || e.mappings == nil {
+			continue
+		}
+		for _, device := range g.node.VM.PCI {
+			hosts, exists := e.mappings[device.Mapping]
+			if slices.Contains(hosts, host) || !e.permissions.Has("/mapping/pci/"+device.Mapping, "Mapping.Use") {
+				continue
+			}
+			fix := lines(
+				advice("Take ADDRESS, VENDOR:DEVICE and GROUP from: pvesh get /nodes/%s/hardware/pci", host),
+				command("pvesh", "create", "/cluster/mapping/pci", "--id", device.Mapping, "--map", "node="+host+",path=ADDRESS,id=VENDOR:DEVICE,iommugroup=GROUP"),
+			)
+			if exists {
+				fix = advice("Set pve_node to one of %s, or add %s's device under Datacenter > Resource Mappings.", list(hosts), host)
+			}
+			e.report(len(g.hosts) == 1 || !exists, fix, "%s has no device in the PCI mapping %s", host, device.Mapping)
+		}
+	}
+}
+
+func (e *exam) checkIDs() {
+	taken := map[int]proxmox.Guest{}
+	for _, other := range e.inventory.Guests {
+		// A guest that is being created has no marks yet, and may be ours.
+		if !e.Ours(other) && other.Lock != "create" && other.Lock != "clone" {
+			taken[other.ID] = other
+		}
+	}
+	for _, g := range e.guests {
+		// A namesake may be our own unfinished clone, which only its config shows.
+		if other, ok := taken[g.id]; ok && g.isNew {
+			e.report(other.Name != g.name, advice("Give %s another vm_id, or none.", g.name),
+				"the id %d of %s belongs to another guest, %s on %s", g.id, g.name, other.Name, other.Host)
+		}
+	}
+}

@@ -1,0 +1,88 @@
+package doctor
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/talosve/talosve/components/spec"
+	"github.com/talosve/talosve/internal/proxmox"
+)
+
+// lacksBridge is false for the private network's bridge, which is yet to be made.
+func (e *exam) lacksBridge(host string, link spec.Link) bool {
+	network, seen := e.networks[host]
+	_, isVNet := e.vnets[link.Bridge]
+	isOurs := e.Cluster.Network != nil && e.Cluster.Network.Bridge == link.Bridge
+	return seen && !isVNet && !isOurs && !slices.Contains(network.Bridges(), link.Bridge)
+}
+
+func (e *exam) missesABridge() bool {
+	for g, host := range e.placements() {
+		if slices.ContainsFunc(g.links, func(link spec.Link) bool { return e.lacksBridge(host, link) }) {
+			return true
+		}
+	}
+	return false
+}
+
+func (e *exam) checkBridges() {
+	for g, host := range e.placements() {
+		for _, link := range g.links {
+			// Proxmox hides a bridge that we may not use, and that is reported already.
+			visible := e.permissions.Has(path.Join("/sdn/zones/localnetwork", link.Bridge), "SDN.Use")
+			if !visible || !e.lacksBridge(host, link) {
+				continue
+			}
+			network := "/nodes/" + host + "/network"
+			e.report(true, lines(
+				advice("Set bridge to one that %s has (%s), or make it, with the host's NIC for PORT:", host, list(e.networks[host].Bridges())),
+				command("pvesh", "create", network, "--type", "bridge", "--iface", link.Bridge, "--autostart", "1", "--bridge_ports", "PORT")+
+					" && "+command("pvesh", "set", network),
+			), "%s has no bridge %s", host, link.Bridge)
+		}
+	}
+	for _, host := range e.bridgeHosts() {
+		e.checkPrivateBridge(host)
+	}
+}
+
+func (e *exam) checkPrivateBridge(host string) {
+	network, seen := e.networks[host]
+	bridge := proxmox.Bridge{Name: e.Cluster.Network.Bridge, Ports: e.Cluster.Network.Ports}
+	if !seen || slices.Contains(network.Bridges(), bridge.Name) {
+		return
+	}
+	if _, taken := network.Interface(bridge.Name); taken {
+		e.report(true, advice("Choose another private_network.bridge."), "%s on %s is no bridge", bridge.Name, host)
+	}
+	if err := network.StagedBlocker(bridge); err != nil {
+		path := "/nodes/" + host + "/network"
+		e.report(true, lines(advice("To apply them: %s", command("pvesh", "set", path)), advice("To discard them: %s", command("pvesh", "delete", path))), "%v", err)
+	}
+	var free []string
+	for _, device := range network.Interfaces {
+		if network.PortBlocker(bridge.Name, device.Name) == nil && device.Name != "lo" && !strings.Contains(device.Name, ".") {
+			free = append(free, device.Name)
+		}
+	}
+	for _, port := range bridge.Ports {
+		if err := network.PortBlocker(bridge.Name, port); err != nil {
+			e.report(true, advice("Set private_network.ports to a free NIC. %s has: %s.", host, list(free)), "%v", err)
+		}
+	}
+}
+
+func (e *exam) checkAddresses() {
+	claims := e.claims()
+	for _, other := range e.inventory.Guests {
+		for _, nic := range e.attached[other.Ref] {
+			for _, c := range claims {
+				if c.bridge == nic.Bridge && c.vlan == nic.VLAN && slices.Contains(nic.Addresses, c.address) {
+					e.report(true, advice("Give %s another address, or change that of the guest %d.", c.owner, other.ID),
+						"%s, the address of %s, is configured on another guest on %s: %s (%s)", c.address, c.owner, c.bridge, other.Name, other.Ref)
+				}
+			}
+		}
+	}
+}
