@@ -1,0 +1,31 @@
+# The stack {{.Env}}.{{.Cluster}}. Edit, then:
+#
+#   deploy validate --env {{.Env}}   check these files
+#   deploy up --env {{.Env}} --lab   rehearse in a simulated data centre
+#   deploy up --env {{.Env}}         build it, or roll out the edit
+
+cluster:
+  name: {{text (print .Cluster "-" .Env)}} # starts every node's name, and cannot change later
+
+  # The VIP and the nodes' addresses must be free, and outside the range that
+  # your DHCP server hands out.
+  vip: {{.VIP}} # the Kubernetes API, held by whichever control plane is up
+
+  # require_ha: true # refuse values under which one lost host takes the API
+  # protect: true # refuse destroy
+
+  # A node is its key: adding or deleting a line adds or removes that node and
+  # touches no other. It can override any key of its group, and pve_node pins
+  # it to a host.
+  node_groups:
+    cp:
+      nodes:
+{{- range $i, $address := .ControlPlane}}
+        node-{{number $i}}: {ip: {{$address}}}
+{{- end}}
+    worker:
+      nodes:
+{{- range $i, $address := .Worker}}
+        node-{{number $i}}: {ip: {{$address}}}
+{{- else}} {} # with no workers, the control planes run the pods
+{{- end}}
