@@ -3,7 +3,9 @@ package addon
 import (
 	"cmp"
 	_ "embed"
+	"path"
 	"slices"
+	"strings"
 
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"sigs.k8s.io/yaml"
@@ -27,7 +29,8 @@ func Resolve(cluster *spec.Cluster) []spec.Addon {
 	if cluster.CNI == spec.Cilium {
 		cilium := spec.Addon{Name: ciliumName}
 		if i := slices.IndexFunc(addons, func(a spec.Addon) bool { return a.Name == ciliumName }); i >= 0 {
-			cilium, addons = addons[i], slices.Delete(slices.Clone(addons), i, i+1)
+			cilium = addons[i]
+			addons = slices.Delete(addons, i, i+1)
 		}
 		addons = slices.Insert(addons, 0, completeCilium(cilium, cluster))
 	}
@@ -39,13 +42,10 @@ func Resolve(cluster *spec.Cluster) []spec.Addon {
 
 func completeCilium(cilium spec.Addon, cluster *spec.Cluster) spec.Addon {
 	cilium.Namespace = cmp.Or(cilium.Namespace, "kube-system")
-	if len(cilium.Manifests) > 0 {
-		return cilium
-	}
 	if cilium.Chart = cmp.Or(cilium.Chart, ciliumName); cilium.Chart == ciliumName {
 		cilium.Repository = cmp.Or(cilium.Repository, ciliumRepository)
 	}
-	if !isLocal(cilium) {
+	if !isLocal(cilium) && !strings.ContainsAny(path.Base(cilium.Chart), ":@") { // A reference may hold its own.
 		cilium.Version = cmp.Or(cilium.Version, ciliumVersion)
 	}
 

@@ -13,7 +13,6 @@ import (
 	"helm.sh/helm/v4/pkg/chart/common"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
-	"helm.sh/helm/v4/pkg/registry"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
@@ -36,7 +35,9 @@ type content struct {
 	chart *chart.Chart
 }
 
-func isLocal(addon spec.Addon) bool { return addon.Repository == "" && !registry.IsOCI(addon.Chart) }
+func isURL(chart string) bool { return strings.Contains(chart, "://") }
+
+func isLocal(addon spec.Addon) bool { return addon.Repository == "" && !isURL(addon.Chart) }
 
 // desired reads what the add-on asks for, without the network.
 func desired(addon spec.Addon) (want content, err error) {
@@ -62,7 +63,7 @@ func desired(addon spec.Addon) (want content, err error) {
 }
 
 func location(addon spec.Addon) string {
-	if addon.Repository == "" || registry.IsOCI(addon.Chart) {
+	if addon.Repository == "" || isURL(addon.Chart) {
 		return addon.Chart
 	}
 	return strings.TrimRight(addon.Repository, "/") + "/" + addon.Chart

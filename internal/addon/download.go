@@ -33,6 +33,8 @@ func download(ctx context.Context, client *http.Client, addon spec.Addon) (*char
 	fetch := fromRepository
 	if registry.IsOCI(location(addon)) {
 		fetch = fromRegistry
+	} else if isURL(addon.Chart) {
+		fetch = fromArchiveURL
 	}
 	archive, err := fetch(ctx, client, addon)
 	if err != nil {
@@ -43,6 +45,14 @@ func download(ctx context.Context, client *http.Client, addon spec.Addon) (*char
 		return nil, fmt.Errorf("%s is not a chart: %w", location(addon), err)
 	}
 	return loaded, nil
+}
+
+func fromArchiveURL(ctx context.Context, client *http.Client, addon spec.Addon) ([]byte, error) {
+	from, err := url.Parse(addon.Chart)
+	if err != nil {
+		return nil, errors.New("the chart is not a URL")
+	}
+	return get(ctx, client, from)
 }
 
 func fromRepository(ctx context.Context, client *http.Client, addon spec.Addon) ([]byte, error) {

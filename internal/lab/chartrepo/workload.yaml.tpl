@@ -1,0 +1,31 @@
+{{- /* The usual image values are honoured, so that a failing upgrade can be rehearsed. */}}
+{{- $image := printf "stand-in.lab.test/%s:%s" .Chart.Name .Chart.Version }}
+{{- if kindIs "string" .Values.image }}
+{{- $image = .Values.image }}
+{{- else if kindIs "map" .Values.image }}
+{{- $image = printf "%v:%v" (.Values.image.repository | default .Chart.Name) (.Values.image.tag | default .Chart.Version) }}
+{{- end }}
+{{- $cni := eq .Chart.Name "cilium" }}
+apiVersion: apps/v1
+kind: {{ ternary "DaemonSet" "Deployment" $cni }}
+metadata:
+  name: {{ ternary "cilium" .Release.Name $cni | quote }}
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/instance: {{ .Release.Name | quote }}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/instance: {{ .Release.Name | quote }}
+      annotations:
+        checksum/values: {{ toJson .Values | sha256sum | quote }}
+    spec:
+      {{- if $cni }}
+      hostNetwork: true
+      tolerations:
+        - operator: Exists
+      {{- end }}
+      containers:
+        - name: stand-in
+          image: {{ $image | quote }}
