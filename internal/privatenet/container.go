@@ -1,0 +1,183 @@
+package privatenet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/talosve/talosve/components/spec"
+	"github.com/talosve/talosve/internal/proxmox"
+)
+
+const shutdownGrace = 30 * time.Second
+
+// EnsureRouter creates the router or mends it in place. The pool and the
+// bridge must exist.
+func (n *Network) EnsureRouter(ctx context.Context) error {
+	err := n.ensure(ctx, Router, Facts{Addresses: n.config.Addresses})
+	if _, silent := errors.AsType[*silentError](err); silent {
+		return n.routerDown(err)
+	}
+	return err
+}
+
+// EnsureManagement creates the management container or mends it in place.
+func (n *Network) EnsureManagement(ctx context.Context, facts Facts) error {
+	return n.ensure(ctx, Management, facts)
+}
+
+func (n *Network) ensure(ctx context.Context, part Part, facts Facts) error {
+	if n.wanted(part) == nil {
+		return nil
+	}
+	if problems := n.problems(); len(problems) > 0 {
+		return errors.New(strings.Join(problems, "; "))
+	}
+	inventory, err := n.config.Proxmox.Inventory(ctx)
+	if err != nil {
+		return err
+	}
+	guest, err := n.find(inventory, part)
+	if err != nil {
+		return err
+	}
+	switch {
+	case guest == nil:
+		guest, err = n.create(ctx, inventory, part)
+	case guest.Reachable:
+		err = n.update(ctx, part, guest)
+	case part == Management:
+		n.sayer(part)("left as it is, since its host " + guest.Host + " does not answer")
+		return nil
+	default:
+		// Only Proxmox's API may be out of reach.
+		if err := n.RouterErr(ctx); err != nil {
+			return fmt.Errorf("%w; its host %s does not answer either", err, guest.Host)
+		}
+		return n.configure(ctx, part, facts)
+	}
+	if err == nil {
+		err = n.boot(ctx, part, guest)
+	}
+	if err != nil {
+		return err
+	}
+	return n.configure(ctx, part, facts)
+}
+
+func (n *Network) create(ctx context.Context, inventory proxmox.Inventory, part Part) (*proxmox.Guest, error) {
+	ref, err := n.place(inventory, part)
+	if err != nil {
+		return nil, err
+	}
+	n.sayer(part)("creating the container on " + ref.Host)
+	template, err := n.config.Proxmox.EnsureMarkedTemplate(ctx, ref.Host, n.config.Cluster.Proxmox.ImageDatastore, n.templateMark())
+	if err != nil {
+		return nil, err
+	}
+	ref, err = n.config.Proxmox.CreateContainer(ctx, ref, n.wanted(part).ID != 0, n.desired(part), template, []string{n.authorizedKey()})
+	return &proxmox.Guest{Ref: ref}, err
+}
+
+// update leaves the container stopped if a change needs a restart. It stops
+// first, so that a run that is killed in between leaves the need in sight.
+func (n *Network) update(ctx context.Context, part Part, guest *proxmox.Guest) error {
+	client := n.config.Proxmox
+	d, err := n.compare(ctx, part, guest)
+	if err != nil {
+		return err
+	}
+	if len(d.Refusals) > 0 {
+		return errors.New(strings.Join(d.Refusals, "; "))
+	}
+	if d.restarts() && guest.Running {
+		n.sayer(part)("restarting")
+		if err := client.StopContainer(ctx, guest.Ref, shutdownGrace); err != nil {
+			return err
+		}
+		guest.Running = false
+	}
+	if d.moveTo != "" {
+		n.sayer(part)("moving to " + d.moveTo)
+		from := guest.Ref
+		if guest.Ref, err = client.MigrateContainer(ctx, guest.ID, d.moveTo); err != nil {
+			return errors.Join(err, client.StartContainer(ctx, from))
+		}
+	}
+	if d.Empty() {
+		return nil
+	}
+	if err := client.UpdateContainer(ctx, guest.Ref, n.desired(part)); err != nil {
+		// The nodes are better off with the router as it was than with none.
+		return errors.Join(err, client.StartContainer(ctx, guest.Ref))
+	}
+	return nil
+}
+
+// boot returns once the container runs and has our host key.
+func (n *Network) boot(ctx context.Context, part Part, guest *proxmox.Guest) error {
+	if !guest.Running {
+		n.sayer(part)("starting")
+		if err := n.config.Proxmox.StartContainer(ctx, guest.Ref); err != nil {
+			return err
+		}
+	}
+	if !slices.Contains(guest.Tags, pinnedTag) {
+		if err := n.pin(ctx, part); err != nil {
+			return err
+		}
+		return n.config.Proxmox.SetContainerTags(ctx, guest.Ref, []string{pinnedTag}, nil)
+	}
+	if guest.Running {
+		return nil
+	}
+	s, err := n.awaitPinned(ctx, part, n.config.Timeouts.Boot)
+	if err == nil {
+		_ = s.Close()
+	}
+	return err
+}
+
+// difference is how a container differs in what Proxmox holds of it.
+type difference struct {
+	proxmox.Difference
+	moveTo string
+}
+
+func (d difference) restarts() bool { return len(d.Restart)+len(d.Network) > 0 || d.moveTo != "" }
+
+func (n *Network) compare(ctx context.Context, part Part, guest *proxmox.Guest) (difference, error) {
+	have, err := n.config.Proxmox.Container(ctx, guest.Ref)
+	if err != nil {
+		return difference{}, err
+	}
+	want := n.wanted(part)
+	d := difference{Difference: proxmox.CompareContainer(n.desired(part), have)}
+	if want.Host != guest.Host {
+		d.moveTo = want.Host
+	}
+	if want.ID != 0 && want.ID != guest.ID {
+		d.Refusals = append(d.Refusals, fmt.Sprintf("the %s container's vm_id cannot change from %d to %d; put the value back, or delete the container in Proxmox to have it rebuilt",
+			part, guest.ID, want.ID))
+	}
+	if have.Datastore() != want.Datastore {
+		d.Refusals = append(d.Refusals, fmt.Sprintf("the %s container is on the datastore %s, not %s; put the value back, or stop it and run `pct move-volume %d rootfs %s` on %s",
+			part, have.Datastore(), want.Datastore, guest.ID, want.Datastore, guest.Host))
+	}
+	if d.restarts() && runsIn(have) {
+		d.Refusals = append(d.Refusals, fmt.Sprintf("this change restarts the %s container, in which this command runs; run it from another machine", part))
+	}
+	return d, nil
+}
+
+// runsIn goes by the name too, since other networks have the same addresses.
+func runsIn(container *proxmox.Container) bool {
+	name, _ := os.Hostname()
+	return name == container.Name && slices.ContainsFunc(container.Links, func(link spec.Link) bool {
+		return slices.Contains(localAddresses(), link.Address.Addr())
+	})
+}

@@ -1,0 +1,86 @@
+package privatenet
+
+import (
+	"bytes"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/pem"
+	"slices"
+	"time"
+
+	clientconfig "github.com/siderolabs/talos/pkg/machinery/client/config"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/talosve/talosve/internal/pki"
+)
+
+// renewBefore is how long before its expiry a certificate is replaced.
+const renewBefore = 90 * 24 * time.Hour
+
+func (n *Network) managementSetup(facts Facts) (setup, error) {
+	want := setup{packages: []string{"bash-completion", "ca-certificates", "curl"}}
+	// A plan for DHCP nodes that do not exist yet has no addresses to write.
+	if len(facts.ControlPlanes) > 0 && facts.Endpoint != "" {
+		talosconfig, err := n.talosconfig(facts)
+		if err != nil {
+			return setup{}, err
+		}
+		kubeconfig, err := n.kubeconfig(facts)
+		if err != nil {
+			return setup{}, err
+		}
+		want.units = []unit{
+			{name: "talosconfig", title: talosconfig.path, files: []file{{path: "/root/.talos/", mode: privateFolder}, talosconfig}},
+			{name: "kubeconfig", title: kubeconfig.path, files: []file{{path: "/root/.kube/", mode: privateFolder}, kubeconfig}},
+		}
+	}
+	tools, err := n.releases.tools(facts.TalosVersion, n.config.Cluster.KubernetesVersion)
+	for _, t := range tools {
+		want.units = append(want.units, t.unit())
+	}
+	return want, err
+}
+
+func (n *Network) talosconfig(facts Facts) (file, error) {
+	var endpoints []string
+	for _, address := range facts.ControlPlanes {
+		endpoints = append(endpoints, address.String())
+	}
+	name, secrets := n.config.Cluster.Name, n.config.Secrets
+	content, err := secrets.Talosconfig(pki.TalosconfigOptions{Cluster: name, Endpoints: endpoints, Node: endpoints[0]})
+	current := func(text []byte) bool {
+		config, err := clientconfig.FromBytes(text)
+		if err != nil || config.Contexts[name] == nil {
+			return false
+		}
+		have := config.Contexts[name]
+		certificate, _ := base64.StdEncoding.DecodeString(have.Crt)
+		return have.CA == base64.StdEncoding.EncodeToString(secrets.Certs.OS.Crt) && lasts(certificate) &&
+			slices.Equal(slices.Sorted(slices.Values(have.Endpoints)), slices.Sorted(slices.Values(endpoints)))
+	}
+	return file{path: "/root/.talos/config", mode: private, content: content, equivalent: current}, err
+}
+
+func (n *Network) kubeconfig(facts Facts) (file, error) {
+	name, secrets := n.config.Cluster.Name, n.config.Secrets
+	content, err := secrets.Kubeconfig(pki.KubeconfigOptions{Cluster: name, Server: facts.Endpoint})
+	current := func(text []byte) bool {
+		config, err := clientcmd.Load(text)
+		if err != nil {
+			return false
+		}
+		cluster, user := config.Clusters[name], config.AuthInfos["admin@"+name]
+		return cluster != nil && user != nil && cluster.Server == facts.Endpoint &&
+			bytes.Equal(cluster.CertificateAuthorityData, secrets.Certs.K8s.Crt) && lasts(user.ClientCertificateData)
+	}
+	return file{path: "/root/.kube/config", mode: private, content: content, equivalent: current}, err
+}
+
+func lasts(certificatePEM []byte) bool {
+	block, _ := pem.Decode(certificatePEM)
+	if block == nil {
+		return false
+	}
+	certificate, err := x509.ParseCertificate(block.Bytes)
+	return err == nil && time.Until(certificate.NotAfter) > renewBefore
+}

@@ -1,0 +1,172 @@
+package privatenet
+
+import (
+	"context"
+	"encoding/hex"
+	"fmt"
+	"net"
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/talosve/talosve/components/spec"
+	"github.com/talosve/talosve/internal/pki"
+)
+
+const leasingMAC = "02:00:00:00:00:01"
+
+var (
+	ip     = netip.MustParseAddr
+	prefix = netip.MustParsePrefix
+)
+
+func leasingNode(number int) spec.Node {
+	return spec.Node{
+		Name: fmt.Sprint("talos-worker-", number),
+		VM:   &spec.VM{NICs: []spec.NIC{{Bridge: "vmbr1", MAC: fmt.Sprintf("02:00:00:00:00:%02x", number)}}},
+	}
+}
+
+func exampleCluster() *spec.Cluster {
+	return new(spec.Cluster{
+		Settings: spec.Settings{Name: "talos", KubernetesVersion: "v1.34.3", Proxmox: spec.Proxmox{Hosts: []string{"pve1", "pve2"}}},
+		VIP:      ip("10.10.50.5"),
+		Groups: []spec.Group{
+			{Name: "cp", Role: spec.ControlPlane, Nodes: []spec.Node{{
+				Name: "talos-cp-1", Address: prefix("10.10.50.11/24"), VM: &spec.VM{NICs: []spec.NIC{{Bridge: "vmbr1"}}},
+			}}},
+			{Name: "worker", Role: spec.Worker, Nodes: []spec.Node{leasingNode(1)}},
+		},
+		Network: &spec.PrivateNetwork{Bridge: "vmbr1", Ports: []string{"eno2"}},
+		Router: &spec.Router{
+			Container: spec.Container{
+				Inside: spec.Link{Bridge: "vmbr1", Address: prefix("10.10.50.1/24")},
+				Uplink: spec.Link{Bridge: "vmbr0", Address: prefix("192.0.2.2/24"), Gateway: ip("192.0.2.1")},
+			},
+			DHCP: spec.AddressRange{First: ip("10.10.50.50"), Last: ip("10.10.50.150")},
+		},
+		Management: &spec.Management{Container: spec.Container{Inside: spec.Link{Bridge: "vmbr1", Address: prefix("10.10.50.10/24")}}},
+	}.WithDefaults())
+}
+
+func TestReservationsAreKept(t *testing.T) {
+	cluster := exampleCluster()
+	cluster.Router.DHCP.Last = ip("10.10.50.53")
+	workers := &cluster.Groups[1].Nodes
+	*workers = []spec.Node{leasingNode(7), leasingNode(8)}
+	first, err := reserve(cluster, nil, nil, nil)
+	require.NoError(t, err)
+
+	*workers = []spec.Node{leasingNode(1), leasingNode(2), leasingNode(8), leasingNode(7)}
+	config := dnsmasq(cluster, first)
+	second, err := reserve(cluster, config, nil, nil)
+	require.NoError(t, err)
+	assert.Subset(t, second, first)
+	distinct := map[netip.Addr]bool{}
+	for _, r := range second {
+		distinct[r.address] = true
+	}
+	assert.Len(t, distinct, 4)
+
+	*workers = []spec.Node{leasingNode(1), leasingNode(2)}
+	leases := []byte("1 " + leasingMAC + " 10.10.50.53 * *\n1 aa:00:00:00:00:00 10.10.50.50 laptop *\n")
+	rebuilt, err := reserve(cluster, nil, leases, map[string]netip.Addr{"talos-worker-2": ip("10.10.50.51")})
+	require.NoError(t, err)
+	assert.Equal(t, []netip.Addr{ip("10.10.50.53"), ip("10.10.50.51")}, []netip.Addr{rebuilt["talos-worker-1"].address, rebuilt["talos-worker-2"].address})
+
+	*workers = append(*workers, leasingNode(3), leasingNode(4))
+	_, err = reserve(cluster, nil, leases, nil)
+	require.ErrorContains(t, err, "no free address")
+}
+
+func TestBadSpecsAreRefused(t *testing.T) {
+	assert.Empty(t, New(Config{Cluster: exampleCluster()}).problems())
+	forward := func(protocol string, port uint16, to string) func(*spec.Cluster) {
+		return func(c *spec.Cluster) {
+			c.Router.Forwards = []spec.Forward{{Protocol: protocol, Port: port, To: netip.MustParseAddrPort(to)}}
+		}
+	}
+	for want, spoil := range map[string]func(*spec.Cluster){
+		"is not a host name":        func(c *spec.Cluster) { c.Groups[0].Nodes[0].Name = "two\nlines" },
+		"not one public key":        func(c *spec.Cluster) { c.Management.SSHKeys = []string{"-----BEGIN planted"} },
+		"name of a network device":  func(c *spec.Cluster) { c.Network.Ports = []string{"eno1 eno2"} },
+		"is not a range":            func(c *spec.Cluster) { c.Router.DHCP.Last = ip("10.10.51.1") },
+		"overlaps":                  func(c *spec.Cluster) { c.Router.Uplink.Address = prefix("10.10.0.2/16") },
+		"router's own SSH":          forward("tcp", 22, "10.10.50.10:22"),
+		"tcp or udp":                forward("icmp", 1, "10.10.50.10:22"),
+		"and port in 10.10.50.0/24": forward("tcp", 80, "192.0.2.9:80"),
+	} {
+		cluster := exampleCluster()
+		spoil(cluster)
+		problems := fmt.Sprint(New(Config{Cluster: cluster}).problems())
+		assert.Contains(t, problems, want)
+		assert.NotContains(t, problems, "planted")
+	}
+}
+
+func TestCredentialsAreRenewedWhenTheyMustBe(t *testing.T) {
+	ours, err := pki.Generate()
+	require.NoError(t, err)
+	theirs, err := pki.Generate()
+	require.NoError(t, err)
+	n := New(Config{Cluster: exampleCluster(), Secrets: ours})
+	facts := Facts{ControlPlanes: []netip.Addr{ip("10.10.50.11"), ip("10.10.50.12")}, Endpoint: "https://10.10.50.5:6443"}
+	talosconfig, err := n.talosconfig(facts)
+	require.NoError(t, err)
+	kubeconfig, err := n.kubeconfig(facts)
+	require.NoError(t, err)
+
+	for name, c := range map[string]struct {
+		secrets *pki.Bundle
+		days    time.Duration
+		kept    bool
+	}{"good": {ours, 200, true}, "expiring": {ours, 20, false}, "another CA": {theirs, 200, false}} {
+		ttl := c.days * 24 * time.Hour
+		have, err := c.secrets.Talosconfig(pki.TalosconfigOptions{Cluster: "talos", Endpoints: []string{"10.10.50.12", "10.10.50.11"}, TTL: ttl})
+		require.NoError(t, err)
+		assert.Equal(t, c.kept, talosconfig.equivalent(have), name)
+		have, err = c.secrets.Kubeconfig(pki.KubeconfigOptions{Cluster: "talos", Server: facts.Endpoint, TTL: ttl})
+		require.NoError(t, err)
+		assert.Equal(t, c.kept, kubeconfig.equivalent(have), name)
+	}
+	for _, garbage := range []string{"", "[", "contexts: {talos: null}"} {
+		assert.False(t, talosconfig.equivalent([]byte(garbage)) || kubeconfig.equivalent([]byte(garbage)))
+	}
+}
+
+func TestOnlyThePrivateNetworkIsTunnelled(t *testing.T) {
+	secrets, err := pki.Generate()
+	require.NoError(t, err)
+	for _, c := range []struct{ from, to, dials string }{
+		{"192.0.2.9", "10.10.50.11:50000", "192.0.2.2:22"},
+		{"192.0.2.9", "192.0.2.50:8006", "192.0.2.50:8006"},
+		{"192.0.2.9", "k8s.example.org:6443", "k8s.example.org:6443"},
+		{"10.10.50.10", "10.10.50.11:50000", "10.10.50.11:50000"},
+	} {
+		var dialled string
+		n := New(Config{Cluster: exampleCluster(), Secrets: secrets, Dial: func(_ context.Context, _, address string) (net.Conn, error) {
+			dialled = address
+			return nil, net.ErrClosed
+		}})
+		n.ownAddresses = func() []netip.Addr { return []netip.Addr{ip(c.from)} }
+		_, err := n.Dial(t.Context(), "tcp", c.to)
+		require.ErrorIs(t, err, net.ErrClosed)
+		assert.Equal(t, c.dials, dialled)
+	}
+}
+
+// Running containers hold these keys and names.
+func TestDerivedNamesStay(t *testing.T) {
+	secrets, err := pki.Generate()
+	require.NoError(t, err)
+	n := New(Config{Cluster: exampleCluster(), Secrets: secrets})
+	for purpose, seed := range map[string][]byte{
+		"ssh client": n.clientKey().Seed(), "ssh host router": n.hostKey(Router).Seed(), "ssh host management": n.hostKey(Management).Seed(),
+	} {
+		assert.Equal(t, hex.EncodeToString(secrets.Derive(purpose)), hex.EncodeToString(seed))
+	}
+	assert.Equal(t, []string{"talos-router", "talosve-role-router", "talosve-host-key-pinned"}, []string{containerName(n.config.Cluster, Router), roleTag(Router), pinnedTag})
+}

@@ -1,0 +1,182 @@
+package privatenet
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"strings"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/talosve/talosve/internal/dial"
+)
+
+const sshPort = 22
+
+var errHostKey = errors.New("its SSH host key is not the one that this cluster installed")
+
+// The purposes are part of the stored format: containers hold these keys.
+func (n *Network) clientKey() ed25519.PrivateKey {
+	return ed25519.NewKeyFromSeed(n.config.Secrets.Derive("ssh client"))
+}
+
+func (n *Network) hostKey(part Part) ed25519.PrivateKey {
+	return ed25519.NewKeyFromSeed(n.config.Secrets.Derive("ssh host " + string(part)))
+}
+
+func signerOf(key ed25519.PrivateKey) ssh.Signer {
+	signer, _ := ssh.NewSignerFromKey(key) // never fails for Ed25519
+	return signer
+}
+
+func (n *Network) authorizedKey() string {
+	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(signerOf(n.clientKey()).PublicKey()))) + " talosve"
+}
+
+func (n *Network) pinned(part Part) ssh.HostKeyCallback {
+	want := signerOf(n.hostKey(part)).PublicKey().Marshal()
+	return func(_ string, _ net.Addr, key ssh.PublicKey) error {
+		if !bytes.Equal(key.Marshal(), want) {
+			return errHostKey
+		}
+		return nil
+	}
+}
+
+// A shell is root's login to a container.
+type shell struct{ *ssh.Client }
+
+func (n *Network) login(ctx context.Context, via dial.Func, address netip.Addr, trust ssh.HostKeyCallback) (*shell, error) {
+	ctx, cancel := context.WithTimeout(ctx, n.answerTimeout())
+	defer cancel()
+	target := netip.AddrPortFrom(address, sshPort).String()
+	conn, err := via(ctx, "tcp", target)
+	if err != nil {
+		return nil, err
+	}
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	secure, channels, requests, err := ssh.NewClientConn(conn, target, &ssh.ClientConfig{
+		User:              "root",
+		Auth:              []ssh.AuthMethod{ssh.PublicKeys(signerOf(n.clientKey()))},
+		HostKeyCallback:   trust,
+		HostKeyAlgorithms: []string{ssh.KeyAlgoED25519},
+	})
+	if !stop() {
+		return nil, fmt.Errorf("no SSH login at %s: %w", target, context.Cause(ctx))
+	}
+	if errors.Is(err, errHostKey) {
+		return nil, errHostKey
+	}
+	if err != nil {
+		return nil, err
+	}
+	s := &shell{ssh.NewClient(secure, channels, requests)}
+	go s.watch(n.answerTimeout())
+	return s, nil
+}
+
+// answerTimeout bounds a login or a ping.
+func (n *Network) answerTimeout() time.Duration { return max(n.config.Timeouts.Probe, 2*time.Second) }
+
+// watch closes a connection that has gone silent, which ends all that waits on it.
+func (s *shell) watch(timeout time.Duration) {
+	closed := make(chan struct{})
+	go func() {
+		_ = s.Wait()
+		close(closed)
+	}()
+	for {
+		select {
+		case <-closed:
+			return
+		case <-time.After(timeout):
+			// A snapshot may fill the line, and the ping queues behind it.
+			_ = s.ping(context.Background(), 4*timeout)
+		}
+	}
+}
+
+// ping closes the connection unless it is answered in time.
+func (s *shell) ping(ctx context.Context, timeout time.Duration) error {
+	answer := make(chan error, 1)
+	go func() {
+		_, _, err := s.SendRequest("keepalive@openssh.com", true, nil)
+		answer <- err
+	}()
+	select {
+	case err := <-answer:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(timeout):
+		_ = s.Close()
+		return fmt.Errorf("no answer within %s", timeout)
+	}
+}
+
+// failedError is a command that ran and failed.
+type failedError struct {
+	command command
+	said    string
+}
+
+func (e *failedError) Error() string { return fmt.Sprintf("`%s` failed: %s", e.command, e.said) }
+
+func (s *shell) run(ctx context.Context, c command, input []byte) ([]byte, error) {
+	defer context.AfterFunc(ctx, func() { _ = s.Close() })()
+	var stdout, stderr bytes.Buffer
+	session, err := s.NewSession()
+	if err == nil {
+		defer func() { _ = session.Close() }()
+		session.Stdout, session.Stderr = &stdout, &stderr
+		if input != nil {
+			session.Stdin = bytes.NewReader(input)
+		}
+		err = session.Run(string(c))
+	}
+	if exit, ok := errors.AsType[*ssh.ExitError](err); ok {
+		return stdout.Bytes(), &failedError{c, cmp.Or(lastLines(stderr.String()), fmt.Sprintf("exit status %d", exit.ExitStatus()))}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("running `%s`: %w", c, cmp.Or(context.Cause(ctx), err))
+	}
+	return stdout.Bytes(), nil
+}
+
+// runAll stops at the first failure.
+func (s *shell) runAll(ctx context.Context, commands ...command) error {
+	for _, c := range commands {
+		if _, err := s.run(ctx, c, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *shell) succeeds(ctx context.Context, c command) (bool, error) {
+	_, err := s.run(ctx, c, nil)
+	if ran(err) {
+		return err == nil, nil
+	}
+	return false, err
+}
+
+// ran reports whether a command got as far as an exit status.
+func ran(err error) bool {
+	_, failed := errors.AsType[*failedError](err)
+	return err == nil || failed
+}
+
+func lastLines(text string) string {
+	const most = 4
+	lines := strings.Split(strings.TrimSpace(text), "\n")
+	return strings.Join(lines[max(0, len(lines)-most):], "; ")
+}
+
+func nulEnded(items ...string) []byte { return []byte(strings.Join(items, "\x00") + "\x00") }
