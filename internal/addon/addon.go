@@ -87,6 +87,19 @@ func (c *Client) Apply(ctx context.Context, addon spec.Addon) (err error) {
 	return r.recordHandover(ctx)
 }
 
+// Installed reports whether there is a release that Remove would uninstall.
+func (c *Client) Installed(ctx context.Context, name, namespace string) (installed bool, err error) {
+	addon := spec.Addon{Name: name, Namespace: namespace}
+	defer explain(addon, &err)
+	ctx, cancel := context.WithTimeout(ctx, requestAllowance)
+	defer cancel()
+	r, err := c.open(ctx, addon)
+	if err != nil {
+		return false, err
+	}
+	return !r.handedOver && r.latest() != nil && r.ours(), nil
+}
+
 // Remove uninstalls a release of ours, unless it is bootstrap-only. One that is
 // gone already is fine. Anyone else's stays, and the error is ErrNotOurs.
 func (c *Client) Remove(ctx context.Context, name, namespace string) (err error) {

@@ -94,6 +94,13 @@ func (f *fixture) plan(a spec.Addon) addon.Change {
 	return change
 }
 
+func (f *fixture) installed(a spec.Addon) bool {
+	f.t.Helper()
+	installed, err := f.Installed(f.t.Context(), a.Name, a.Namespace)
+	require.NoError(f.t, err)
+	return installed
+}
+
 // converge applies the add-on, and checks that nothing is left to do.
 func (f *fixture) converge(a spec.Addon) {
 	f.t.Helper()

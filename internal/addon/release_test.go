@@ -93,8 +93,10 @@ func localChart(t *testing.T, f *fixture) {
 	f.converge(a)
 	assert.NotNil(t, f.data("more"))
 
+	assert.True(t, f.installed(a))
 	for range 2 {
 		require.NoError(t, f.Remove(t.Context(), a.Name, a.Namespace))
+		assert.False(t, f.installed(a))
 	}
 	assert.Nil(t, f.data("settings"))
 	assert.Empty(t, f.listed())
@@ -227,6 +229,7 @@ func foreignRelease(t *testing.T, f *fixture) {
 	leftAlone := func() {
 		t.Helper()
 		f.byHand(a, "theirs")
+		assert.False(t, f.installed(a))
 		require.ErrorIs(t, f.Apply(t.Context(), a), addon.ErrNotOurs)
 		require.ErrorIs(t, f.Remove(t.Context(), a.Name, a.Namespace), addon.ErrNotOurs)
 		assert.Equal(t, "theirs", f.data("settings")["colour"])
