@@ -55,8 +55,12 @@ func (m *model) addressPlan() []fixedAddress {
 		}
 	}
 	if planes := m.controlPlanes(); len(planes) > 0 {
-		known, _ := m.subnets.containing(m.cluster.VIP)
-		add(m.file.Cluster.VIP, fixedAddress{subnet: known.Prefix, segment: planes[0].segment(), owner: "the VIP"})
+		vip := fixedAddress{subnet: planes[0].Address, segment: planes[0].segment(), owner: "the VIP"}
+		if !vip.subnet.Contains(m.cluster.VIP) {
+			known, _ := m.subnets.containing(m.cluster.VIP)
+			vip.subnet = known.Prefix
+		}
+		add(m.file.Cluster.VIP, vip)
 	}
 	if management := m.cluster.Management; management != nil {
 		add(network.Management.IP, fixedAddress{subnet: management.Inside.Address, segment: private, owner: "the management container"})

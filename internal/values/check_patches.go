@@ -1,6 +1,8 @@
 package values
 
 import (
+	"strings"
+
 	"github.com/talosve/talosve/internal/factory"
 	"github.com/talosve/talosve/internal/machineconfig"
 	"github.com/talosve/talosve/internal/redact"
@@ -27,7 +29,7 @@ func (m *model) checkPatches() {
 		case isPatch:
 			m.Errorf(source.at, "%s fails on %s: %s", patch, failure.Node, cause)
 		case wasSound:
-			m.Errorf(m.placeOfNode(failure.Node), "Talos would refuse the config of %s: %s", failure.Node, cause)
+			m.reportUnpatched(failure.Node, cause)
 		}
 	}
 }
@@ -44,11 +46,17 @@ func (m *model) checkSchematics() {
 	}
 }
 
-func (m *model) placeOfNode(name string) *diag.Place {
+// reportUnpatched is for a config that Talos refuses through no patch's fault.
+func (m *model) reportUnpatched(name, cause string) {
+	at := m.file.Cluster.At()
 	for _, n := range m.nodes {
-		if n.Name == name {
-			return n.at
+		if n.Name != name {
+			continue
+		}
+		// A patch may choose the disk instead, so only the validator can tell.
+		if at = n.at; n.Existing != nil && n.Existing.InstallDisk == "" && strings.Contains(cause, "install disk") {
+			cause += "; set install_disk, such as /dev/sda"
 		}
 	}
-	return m.file.Cluster.At()
+	m.Errorf(at, "Talos would refuse the config of %s: %s", name, cause)
 }

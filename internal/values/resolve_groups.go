@@ -71,6 +71,11 @@ func (m *model) listNodes() bool {
 // members are a group's nodes, and the place that says how many there are.
 func (m *model) members(group *schema.Group) (schema.Map[schema.Node], *diag.Place) {
 	if nodes := group.Tree.Get("nodes"); !nodes.IsNull() {
+		for _, entry := range nodes.Fields {
+			if entry.IsNull() && !entry.IsSpent() {
+				m.Warnf(entry.At, "null removes a node, and no lower layer has this one; write {} for a node with no settings of its own")
+			}
+		}
 		return group.Nodes, nodes.At
 	}
 	count := group.Count

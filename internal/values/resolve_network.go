@@ -111,14 +111,20 @@ func (m *model) resolvePrivateNetwork() {
 	if network.Bridge.IsSet() {
 		m.cluster.Network = &spec.PrivateNetwork{Bridge: network.Bridge.V, Ports: sortedSet(network.Ports)}
 	}
+	if network.Bridge.IsMissing() {
+		// With only one network to be on, ip can only mean the uplink, and the
+		// nodes' gateway serves it too.
+		if management := &network.Management; management.UplinkIP.IsMissing() {
+			management.IP, management.UplinkIP = management.UplinkIP, management.IP
+		}
+		if network.Management.IsPresent() {
+			network.Uplink.Gateway = network.Uplink.Gateway.Or(m.file.Cluster.Gateway)
+		}
+	}
 	if router := network.Router; router.IsPresent() {
 		m.cluster.Router = &spec.Router{Container: m.container(router.Container), DHCP: m.file.Cluster.DHCPRange.V, Forwards: m.forwards(router.Forwards)}
 	}
-	if management := &network.Management; management.IsPresent() {
-		// With only one network to be on, ip can only mean the uplink.
-		if network.Bridge.IsMissing() && management.UplinkIP.IsMissing() {
-			management.IP, management.UplinkIP = management.UplinkIP, management.IP
-		}
+	if management := network.Management; management.IsPresent() {
 		container := m.container(management.Container)
 		if management.UplinkIP.IsMissing() && m.cluster.Router != nil {
 			container.Inside.Gateway = network.Router.IP.V.Addr

@@ -71,7 +71,7 @@ type Node struct {
 
 // Rollout is cluster.rollout.
 type Rollout struct {
-	DrainTimeout  Value[time.Duration] `key:"drain_timeout" is:"duration" default:"10m" doc:"How long one node's drain may take."`
+	DrainTimeout  Value[time.Duration] `key:"drain_timeout" is:"duration" default:"the setting timeouts.drain, 10m" doc:"How long one node's drain may take."`
 	ForceDrain    Value[bool]          `key:"force_drain" is:"boolean" default:"false" doc:"Delete the pods that a drain could not evict in time, whatever their disruption budgets say."`
 	KeepSnapshots Value[int]           `key:"keep_snapshots" is:"positive number" default:"5" doc:"How many automatic etcd snapshots are kept."`
 	Gates         Map[Gate]            `key:"gates" names:"name" doc:"Checks that must pass before each disruptive step, by name."`
@@ -97,7 +97,7 @@ type Addon struct {
 	Chart         Value[string]        `key:"chart" is:"chart location" excludes:"manifests" doc:"A chart's name in the repository, an oci:// reference or a local path. The add-on named cilium needs none when the CNI is cilium."`
 	Repository    Value[string]        `key:"repository" is:"repository" doc:"The chart repository."`
 	Version       Value[string]        `key:"version" is:"text" doc:"The chart's version."`
-	Namespace     Value[string]        `key:"namespace" is:"hostname" doc:"The release's namespace."`
+	Namespace     Value[string]        `key:"namespace" is:"hostname" default:"default; kube-system for Cilium" doc:"The release's namespace."`
 	Values        Raw                  `key:"values" is:"chart values" doc:"The chart's values. Those written inline merge over the layers."`
 	Manifests     []Raw                `key:"manifests" is:"manifest" excludes:"chart,repository,version,values" doc:"Kubernetes objects, in place of a chart."`
 	After         []Value[string]      `key:"after" is:"release name" doc:"Add-ons that are installed before this one."`

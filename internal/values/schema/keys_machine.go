@@ -36,7 +36,7 @@ type Machine struct {
 	Tags          []Value[string] `key:"tags" is:"tag" doc:"Proxmox tags."`
 
 	Platform    Value[string] `key:"platform" is:"platform" default:"metal" doc:"The Talos platform of existing machines."`
-	InstallDisk Value[string] `key:"install_disk" is:"absolute path" doc:"The disk that existing machines install Talos to, such as /dev/sda."`
+	InstallDisk Value[string] `key:"install_disk" is:"absolute path" doc:"The disk that existing machines install Talos to, such as /dev/sda. On metal it is required, unless a patch selects the disk."`
 }
 
 // Image is image.

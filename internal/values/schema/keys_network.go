@@ -15,7 +15,7 @@ type PrivateNetwork struct {
 // Uplink is private_network.uplink.
 type Uplink struct {
 	Bridge  Value[string]  `key:"bridge" is:"interface name" default:"vmbr0" doc:"The outside bridge."`
-	Gateway Value[Address] `key:"gateway" is:"address" doc:"The outside gateway."`
+	Gateway Value[Address] `key:"gateway" is:"address" default:"cluster.default_gateway, when there is no private bridge" doc:"The outside gateway."`
 	VLAN    Value[int]     `key:"vlan_id" is:"vlan" default:"0" doc:"The VLAN tag; 0 is untagged."`
 }
 

@@ -119,7 +119,7 @@ func (z normalizer) listAsMap(s *shape, n *tree.Node) *tree.Node {
 	out.Strategy = tree.Replace
 	for i, item := range n.Items {
 		switch first := out.Fields[item.Text]; {
-		case s.list != "names":
+		case s.list != listOfNames:
 			out.Fields[s.list+strconv.Itoa(i)] = item
 		case item.Kind != tree.Scalar:
 			out.Fields[strconv.Itoa(i+1)] = z.invalid(item, "a node is known by its key, not its place in a list; write a map, such as {node-1: {ip: ...}}")

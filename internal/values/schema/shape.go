@@ -17,6 +17,9 @@ const (
 	structShape
 )
 
+// listOfNames is the list tag of a map that may be written as a list of its keys.
+const listOfNames = "names"
+
 // shape is what the Go types and their tags say about one value.
 type shape struct {
 	kind   shapeKind

@@ -166,12 +166,12 @@ func (p *parser) syntaxError(text string, err error) {
 	if match := yamlError.FindStringSubmatch(message); match != nil {
 		message = match[2]
 		if number, err := strconv.Atoi(match[1]); err == nil {
-			line = number
+			line = max(number, 1)
 		}
 	}
 	lines := strings.Split(text, "\n")
 	// The parser may blame the line before the one that has the tab.
-	for i := max(line-1, 0); i < min(line+1, len(lines)); i++ {
+	for i := line - 1; i < min(line+1, len(lines)); i++ {
 		if indent := lines[i][:len(lines[i])-len(strings.TrimLeft(lines[i], " \t-"))]; strings.Contains(indent, "\t") {
 			p.report.Errorf(p.at(i+1), "this line is indented with a tab, which YAML forbids; replace tabs with spaces")
 			return
@@ -189,5 +189,9 @@ func (p *parser) syntaxError(text string, err error) {
 		p.report.Errorf(p.at(line), "nested deeper than the limit of %d levels", MaxDepth)
 		return
 	}
-	p.report.Errorf(p.at(line), "not valid YAML: %s; check the indentation, brackets and quotes on and after this line", message)
+	fix := "check the indentation, brackets and quotes on and after this line"
+	if nearby := lines[min(line, len(lines))-1 : min(line+1, len(lines))]; strings.Contains(strings.Join(nearby, "\n"), " ${") {
+		fix = "inside {} or [], put a ${...} reference in quotes"
+	}
+	p.report.Errorf(p.at(line), "not valid YAML: %s; %s", message, fix)
 }

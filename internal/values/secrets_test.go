@@ -1,0 +1,104 @@
+package values
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.yaml.in/yaml/v3"
+)
+
+func chartValuesOf(t *testing.T, result *Result) map[string]any {
+	t.Helper()
+	var values map[string]any
+	require.NoError(t, yaml.Unmarshal([]byte(result.Cluster.Addons[0].Values), &values))
+	return values
+}
+
+func withChartValues(values string) string {
+	return inCluster("addons: {app: {chart: 'oci://example.org/app', version: 1.0.0, values: {" + values + "}}}")
+}
+
+func TestReferencesAreSubstitutedAsData(t *testing.T) {
+	const awkward = "a: b\n- \"c' #d ${env:HOME} }"
+	t.Setenv("AWKWARD", awkward)
+	t.Setenv("DIGITS", "0123")
+	dir := files{
+		"dev/token": "from-file\r\n",
+		top: withChartValues(`a: '${env:AWKWARD}', b: '${env:DIGITS}', c: 'Bearer ${file:../token}', d: ['${secret:key}'], ` +
+			`e: '$${env:DIGITS}', f: '${HOME} ${other:x} $$'`),
+	}.write(t)
+	result, err := Load(dir, dev, Options{Secret: func(key string) (string, bool) { return "yes", key == "key" }})
+	require.NoError(t, err)
+	assert.Equal(t, map[string]any{
+		"a": awkward, "b": "0123", "c": "Bearer from-file", "d": []any{"yes"}, "e": "${env:DIGITS}", "f": "${HOME} ${other:x} $$",
+	}, chartValuesOf(t, result))
+	assert.Contains(t, result.Cluster.Addons[0].Values, `"yes"`, "Helm reads a bare yes as true")
+	assert.ElementsMatch(t, []string{awkward, "0123", "from-file", "yes"}, result.Secrets)
+}
+
+func TestUnresolvedReferences(t *testing.T) {
+	t.Setenv("EMPTY", "")
+	dir := files{top: withChartValues(`a: '${env:EMPTY}', b: '${file:absent}', c: '${secret:key}'`)}.write(t)
+	_, err := Load(dir, dev, Options{Secret: func(string) (string, bool) { return "", false }})
+	for _, want := range []string{"3 problems", "variable EMPTY is not set", "absent: no such file", "pulumi config set --secret key"} {
+		assert.ErrorContains(t, err, want)
+	}
+	result, err := Load(dir, dev, Options{Offline: true})
+	require.NoError(t, err)
+	assert.Len(t, result.Warnings, 3)
+	assert.Equal(t, placeholder, chartValuesOf(t, result)["a"])
+}
+
+func TestSecretsAreNeverShown(t *testing.T) {
+	t.Setenv("REFERENCED", "MARKER-0")
+	result := files{
+		"values.yaml": `
+cluster:
+  addons:
+    app: {values: {password: MARKER-1, auth: {user: MARKER-2}, db: {token: MARKER-3}}}
+    gone: {manifests: [{apiVersion: v1, kind: Secret, data: {a: MARKER-4}}]}
+  node_groups:
+    old: {patches: [{machine: {env: {A: MARKER-5}}}]}
+`,
+		top: `
+cluster:
+  patches:
+    - machine: {registries: {config: {r.example.org: {auth: {username: u, password: MARKER-6}}}}}
+    - |
+      cluster: # MARKER-7
+        inlineManifests: [{name: a, contents: MARKER-8}]
+  addons:
+    gone: null
+    app:
+      chart: oci://example.org/app:1.0.0
+      values: {password: MARKER-9, auth: null, db: plain, harmless: '${env:REFERENCED}', replicas: 2}
+    objects:
+      manifests: [{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {a: MARKER-10}}]
+  node_groups: {old: null}
+`}.load(t)
+	for _, shown := range []string{string(result.YAML()), string(result.Explain()), fmt.Sprint(result.Merged())} {
+		assert.NotContains(t, shown, "MARKER")
+		assert.Contains(t, shown, "${env:REFERENCED}")
+		assert.Contains(t, shown, "r.example.org")
+	}
+	assert.Equal(t, 5, strings.Count(stored(t, result), "MARKER"), "the spec keeps them")
+}
+
+func TestErrorsHoldNoSecret(t *testing.T) {
+	t.Setenv("REFERENCED", "MARKER")
+	for _, text := range []string{
+		inCluster("patches: [{machine: {kubelet: {registerWithFQDN: '${env:REFERENCED}'}}}]"),
+		withChartValues("password: *MARKER"),
+		withChartValues("password: !MARKER x"),
+		inCluster("addons: {a: {chart: a, repository: 'https://u:MARKER@example.org'}}"),
+		inCluster("endpoint: 'https://u:MARKER@example.org'"),
+		"private_network: {management: {ssh_keys: ['-----BEGIN MARKER']}}",
+	} {
+		lines, failed := files{top: text}.problems(t)
+		assert.True(t, failed, text)
+		assert.NotContains(t, strings.Join(lines, "\n"), "MARKER")
+	}
+}

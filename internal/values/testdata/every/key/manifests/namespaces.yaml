@@ -1,0 +1,7 @@
+kind: Namespace
+apiVersion: v1
+metadata: {name: one}
+---
+kind: Namespace
+apiVersion: v1
+metadata: {name: two}
