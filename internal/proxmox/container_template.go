@@ -2,7 +2,6 @@ package proxmox
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"path"
 	"slices"
@@ -36,7 +35,8 @@ func (c *Client) EnsureMarkedTemplate(ctx context.Context, host, storage, mark s
 	}
 	name := newestDebian(names)
 	if name == "" {
-		return "", fmt.Errorf("%s offers no Debian container template; run `pveam update` on it", host)
+		// The schema promises neither field. Proxmox then names the file, and it stays.
+		return c.EnsureDebianTemplate(ctx, host, storage)
 	}
 	newest := offered[slices.Index(names, name)]
 	return c.ensureFile(ctx, host, storage, "vztmpl", mark+name, func() error {

@@ -36,9 +36,13 @@ func (c *Client) Running(ctx context.Context, ref Ref) (bool, error) {
 // Start returns once the VM is powered on.
 func (c *Client) Start(ctx context.Context, ref Ref) error { return c.start(ctx, vms, ref) }
 
-// Stop cuts the VM's power, and returns once it is off.
+// Stop cuts the VM's power, and returns once it is off or gone.
 func (c *Client) Stop(ctx context.Context, ref Ref) error {
-	return c.converge(ctx, vms.name(ref)+" to stop", func() error { return c.stop(ctx, vms, ref) })
+	err := c.converge(ctx, vms.name(ref)+" to stop", func() error { return c.stop(ctx, vms, ref) })
+	if errors.Is(err, ErrNotFound) {
+		return c.confirmGone(ctx, vms, ref)
+	}
+	return err
 }
 
 // Shutdown asks the guest to power off, and cuts its power after grace.

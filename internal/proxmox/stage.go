@@ -14,7 +14,8 @@ import (
 const hotplugProblem = "hotplug problem"
 
 // Stage makes the Live changes, and leaves the Restart changes pending until
-// the VM's next start. It never restarts the VM, changes a NIC or drops a disk.
+// the VM's next start. It never restarts the VM or drops a disk, and makes the
+// Network changes only if the VM is stopped.
 func (c *Client) Stage(ctx context.Context, ref Ref, d Desired) error {
 	regenerate := false
 	err := c.converge(ctx, vms.name(ref)+" to take its settings", func() error {
@@ -25,6 +26,15 @@ func (c *Client) Stage(ctx context.Context, ref Ref, d Desired) error {
 		p := planVM(d, vm)
 		if len(p.Refusals) > 0 {
 			return errors.New(strings.Join(p.Refusals, "\n"))
+		}
+		if len(p.Network) > 0 {
+			running, err := c.Running(ctx, ref)
+			if err != nil {
+				return err
+			}
+			if !running {
+				maps.Copy(p.stage.set, p.network.set)
+			}
 		}
 		regenerate = regenerate || feedsCloudInit(p.stage.set)
 		if err := c.update(ctx, vms, ref, vm.configs, p.stage); err != nil && !says(err, hotplugProblem) {
