@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -42,8 +44,13 @@ func startS3(t *testing.T) Backend {
 		t.Skip("weed (SeaweedFS) is not on PATH")
 	}
 	dir, s3Port := t.TempDir(), freePort(t)
+	// The anonymous identity lets the test make the bucket without signing a request.
+	const identities = `{"identities": [{"name": "anonymous", "actions": ["Admin"]},
+		{"name": "test", "actions": ["Admin"], "credentials": [{"accessKey": "test", "secretKey": "test-secret"}]}]}`
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "s3.json"), []byte(identities), 0o600))
 	args := []string{
-		"server", "-dir=" + dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3", "-s3.port.iceberg=0", "-master.telemetry=false",
+		"server", "-dir=" + dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3", "-s3.config=s3.json",
+		"-s3.port.iceberg=0", "-master.telemetry=false",
 		"-master.volumeSizeLimitMB=8", "-master.raftHashicorp", "-master.electionTimeout=1s", "-volume.max=20",
 		"-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock", fmt.Sprintf("-s3.port=%d", s3Port),
 	}
@@ -58,7 +65,6 @@ func startS3(t *testing.T) Backend {
 		_ = server.Wait()
 	})
 
-	// The server started without these, so it takes any key.
 	t.Setenv("AWS_ACCESS_KEY_ID", "test")
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "test-secret")
 	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
@@ -66,7 +72,7 @@ func startS3(t *testing.T) Backend {
 	endpoint := fmt.Sprintf("http://127.0.0.1:%d", s3Port)
 	require.Eventually(t, func() bool {
 		return put(endpoint+"/state") && put(endpoint+"/state/probe")
-	}, 2*time.Minute, 200*time.Millisecond, "SeaweedFS did not start")
+	}, time.Minute, 200*time.Millisecond, "SeaweedFS did not start")
 	return Backend{URL: "s3://state?region=us-east-1&s3ForcePathStyle=true&endpoint=" + endpoint}
 }
 
