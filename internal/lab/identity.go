@@ -21,15 +21,18 @@ const (
 	proxmoxHost = "pve.lab.test"
 	proxmoxPort = 8006
 	factoryHost = "factory.lab.test"
+	// otherProxmoxHost is a second name for the same API.
+	otherProxmoxHost = "other." + proxmoxHost
 
 	userName = "talosve@pve"
 	tokenID  = userName + "!lab"
 )
 
-// identity is the lab's certificates and credentials. The CA's key is thrown
-// away once it has signed, so trusting the CA trusts two names only.
+// identity is the lab's certificates and credentials. The CA also signs for the
+// chart repositories that the lab plays, so trust it only for use with the lab.
 type identity struct {
 	CA          []byte `json:"ca"`
+	CAKey       []byte `json:"caKey"`
 	Certificate []byte `json:"certificate"`
 	Key         []byte `json:"key"`
 	TokenSecret string `json:"tokenSecret"`
@@ -52,7 +55,7 @@ func newIdentity() (*identity, error) {
 	}
 	server := &x509.Certificate{
 		Subject: pkix.Name{CommonName: proxmoxHost}, NotBefore: from, NotAfter: until,
-		DNSNames: []string{proxmoxHost, "*." + proxmoxHost, factoryHost},
+		DNSNames: []string{proxmoxHost, otherProxmoxHost, factoryHost},
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}
 
@@ -64,6 +67,9 @@ func newIdentity() (*identity, error) {
 		return nil, err
 	}
 	if id.Certificate, err = x509.CreateCertificate(rand.Reader, server, ca, key.Public(), caKey); err != nil {
+		return nil, err
+	}
+	if id.CAKey, err = x509.MarshalPKCS8PrivateKey(caKey); err != nil {
 		return nil, err
 	}
 	id.Key, err = x509.MarshalPKCS8PrivateKey(key)

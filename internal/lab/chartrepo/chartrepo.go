@@ -5,9 +5,11 @@
 package chartrepo
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"path"
@@ -33,13 +35,19 @@ type Repository struct {
 	mu sync.Mutex
 	// offered holds the charts that each host's index lists.
 	offered map[string]map[release]bool
+	// schemes says how each "host:port" is spoken to.
+	schemes map[string]string
 	// blobs holds what OCI manifests have referred to, by digest.
 	blobs map[string][]byte
 }
 
 // New returns a Repository that offers the recent versions of Cilium.
 func New() *Repository {
-	r := &Repository{offered: map[string]map[release]bool{ciliumHost: {}}, blobs: map[string][]byte{}}
+	r := &Repository{
+		offered: map[string]map[release]bool{ciliumHost: {}},
+		schemes: map[string]string{ciliumHost + ":443": "https"},
+		blobs:   map[string][]byte{},
+	}
 	for minor := 16; minor <= 21; minor++ {
 		for patch := range 20 {
 			r.offered[ciliumHost][release{"cilium", fmt.Sprintf("1.%d.%d", minor, patch)}] = true
@@ -62,6 +70,11 @@ func (r *Repository) Offer(addons []spec.Addon) {
 		host := ciliumHost
 		if parsed, err := url.Parse(from); err == nil && parsed.Host != "" {
 			host = parsed.Hostname()
+			port := "443"
+			if parsed.Scheme == "http" {
+				port = "80"
+			}
+			r.schemes[net.JoinHostPort(host, cmp.Or(parsed.Port(), port))] = parsed.Scheme
 		} else if name != "cilium" {
 			continue
 		}
@@ -80,11 +93,12 @@ func (r *Repository) Offer(addons []spec.Addon) {
 	}
 }
 
-// Serves reports whether the host name is that of an offered chart.
-func (r *Repository) Serves(host string) bool {
+// Scheme returns the URL scheme of a "host:port" that an offered chart comes from.
+func (r *Repository) Scheme(address string) (scheme string, ok bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.offered[host] != nil
+	scheme, ok = r.schemes[address]
+	return scheme, ok
 }
 
 func (r *Repository) ServeHTTP(w http.ResponseWriter, request *http.Request) {

@@ -29,6 +29,10 @@ func TestOffersWhatTheValuesName(t *testing.T) {
 	assert.Contains(t, index("https://charts.example.test:8443/stable"), "nginx-1.2.0.tgz")
 	assert.Contains(t, index("https://helm.cilium.io"), "cilium-1.30.1.tgz")
 	assert.NotContains(t, index("https://helm.cilium.io"), "nginx")
-	assert.True(t, repository.Serves("registry.example.test"))
-	assert.False(t, repository.Serves("elsewhere.example.test"))
+	for address, want := range map[string]string{
+		"charts.example.test:8443": "https", "registry.example.test:443": "oci", "charts.example.test:6443": "",
+	} {
+		scheme, _ := repository.Scheme(address)
+		assert.Equal(t, want, scheme, address)
+	}
 }
