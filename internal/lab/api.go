@@ -98,10 +98,12 @@ type Report struct {
 	EtcdMembers     []string  `json:"etcd_members"`
 	KubernetesNodes []string  `json:"kubernetes_nodes"`
 	Bootstraps      int       `json:"bootstraps"`
+	Restores        int       `json:"restores"`
 	Violations      []string  `json:"violations"`
 	// APIDowntime is how many seconds the Kubernetes API has been away since it
-	// first answered.
-	APIDowntime float64 `json:"api_downtime_seconds"`
+	// first answered, and LongestAPIOutage the longest stretch of those.
+	APIDowntime      float64 `json:"api_downtime_seconds"`
+	LongestAPIOutage float64 `json:"longest_api_outage_seconds"`
 
 	// Disks, Images, Pools and Bridges are what clients have made and left, for
 	// any cluster. Those on one host start with its name and a slash.
@@ -132,7 +134,7 @@ type VM struct {
 
 // Machine is a bare machine.
 type Machine struct {
-	// Name is its hostname once it is configured.
+	// Name is that of the node that first listed its address.
 	Name    string `json:"name"`
 	UUID    string `json:"uuid"`
 	Running bool   `json:"running"`
@@ -151,6 +153,7 @@ type Talos struct {
 	Schematic         string `json:"schematic"`
 	Address           string `json:"address"`
 	Configured        bool   `json:"configured"`
+	Ready             bool   `json:"ready"`
 	Failed            bool   `json:"failed"`
 }
 

@@ -19,6 +19,7 @@ type Lab struct {
 	identity *identity
 	access   Access
 	store    *store
+	charts   *charts
 	server   *http.Server
 	stop     context.CancelFunc
 
@@ -43,6 +44,9 @@ func Open(options Options) (_ *Lab, err error) {
 			if s := l.site.Load(); s != nil {
 				s.close()
 			}
+			if l.charts != nil {
+				l.charts.close()
+			}
 			l.store.release()
 		}
 	}()
@@ -57,6 +61,7 @@ func Open(options Options) (_ *Lab, err error) {
 			return nil, err
 		}
 	}
+	l.charts = serveCharts(l.identity)
 	s, err := newSite(options, l.identity, kept.Site, l.store.changed)
 	if err != nil {
 		return nil, err
@@ -104,6 +109,7 @@ func (l *Lab) provide(clusters []spec.Cluster) error {
 	defer l.mu.Unlock()
 	for _, cluster := range clusters {
 		cluster = withoutSecrets(cluster)
+		l.charts.Offer(cluster.Addons)
 		if err := l.site.Load().provide(&cluster); err != nil {
 			return fmt.Errorf("provide for cluster %s: %w", cluster.Name, err)
 		}
@@ -116,7 +122,7 @@ func (l *Lab) provide(clusters []spec.Cluster) error {
 // withoutSecrets returns a copy, with its defaults, that is fit to keep in the clear.
 func withoutSecrets(cluster spec.Cluster) spec.Cluster {
 	cluster = cluster.WithDefaults()
-	cluster.Patches, cluster.Addons, cluster.Rollout = nil, nil, spec.Rollout{}
+	cluster.Patches, cluster.Addons, cluster.Rollout = nil, chartSources(cluster.Addons), spec.Rollout{}
 	for group, node := range cluster.Nodes() {
 		group.Patches, node.Patches = nil, nil
 	}
@@ -144,7 +150,7 @@ func (l *Lab) Inject(_ context.Context, fault Fault) error { return l.site.Load(
 // Reset implements Control.
 func (l *Lab) Reset(ctx context.Context) error {
 	options := l.options
-	options.ProxmoxVersion = l.site.Load().version()
+	options.ProxmoxVersion = l.site.Load().proxmox.Version()
 	fresh, err := newSite(options, l.identity, nil, l.store.changed)
 	if err != nil {
 		return err
@@ -167,6 +173,7 @@ func (l *Lab) Close() error {
 	}
 	l.stop()
 	_ = l.server.Close()
+	l.charts.close()
 	s := l.site.Load()
 	s.settle()
 	err := l.store.finish()

@@ -12,6 +12,9 @@ import (
 
 // Dial connects to an address in the lab, as the proxy does.
 func (l *Lab) Dial(ctx context.Context, _, address string) (net.Conn, error) {
+	if conn, err := l.charts.dial(address); conn != nil || err != nil {
+		return conn, err
+	}
 	conn, err := l.site.Load().dial(ctx, address)
 	if err != nil {
 		return nil, err

@@ -2,24 +2,213 @@ package lab
 
 import (
 	"context"
+	"crypto/tls"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"maps"
 	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
 
-	"github.com/talosve/talosve/components/spec"
+	"github.com/talosve/talosve/internal/lab/imagefactory"
+	"github.com/talosve/talosve/internal/lab/pve"
+	"github.com/talosve/talosve/internal/lab/sim"
+	"github.com/talosve/talosve/internal/lab/talosnode"
 )
 
-type site struct{}
-type keptSite struct{}
+// The lab's own services have addresses that no values will use.
+var (
+	proxmoxAddr = netip.MustParseAddr("2001:db8:1ab::1")
+	factoryAddr = netip.MustParseAddr("2001:db8:1ab::2")
+)
 
-func newSite(Options, *identity, *keptSite, func()) (*site, error) {
-	return nil, errors.New("the lab has no machines yet")
+// site is one world and everything that runs in it.
+type site struct {
+	world      *sim.World
+	factory    *imagefactory.Factory
+	fleet      *talosnode.Fleet
+	containers sim.Guests
+	proxmox    *pve.Server
+
+	proxmoxAddress *sim.Address
+	servers        []*http.Server
+	deadHang       atomic.Bool
+
+	mu sync.Mutex
+	// provided remembers what was added for the values, so that what is then
+	// taken away stays away.
+	provided map[string]bool
+	isolated []sim.Segment
+	// bare has the cluster of each bare machine, by its id in the fleet.
+	bare map[string]string
 }
-func (s *site) close()                                         {}
-func (s *site) settle()                                        {}
-func (s *site) version() string                                { return "" }
-func (s *site) provide(*spec.Cluster) error                    { return nil }
-func (s *site) report(string) Report                           { return Report{} }
-func (s *site) setFailed(string, bool) error                   { return nil }
-func (s *site) inject(Fault) error                             { return nil }
-func (s *site) save() (*keptSite, error)                       { return nil, nil }
-func (s *site) dial(context.Context, string) (net.Conn, error) { return nil, nil }
+
+// keptSite is a site on disk.
+type keptSite struct {
+	Proxmox    json.RawMessage     `json:"proxmox"`
+	Fleet      json.RawMessage     `json:"fleet"`
+	Containers json.RawMessage     `json:"containers"`
+	Schematics map[string][]string `json:"schematics"`
+	DHCP       []sim.Scope         `json:"dhcp"`
+	Violations []sim.Violation     `json:"violations"`
+	Provided   map[string]bool     `json:"provided"`
+	Isolated   []sim.Segment       `json:"isolated"`
+	Bare       map[string]string   `json:"bare"`
+}
+
+func newSite(options Options, id *identity, kept *keptSite, changed func()) (*site, error) {
+	tlsConfig, err := id.tlsConfig()
+	if err != nil {
+		return nil, err
+	}
+	fresh := kept == nil
+	if fresh {
+		kept = &keptSite{}
+	}
+	s := &site{world: sim.NewWorld(options.Profile, changed), provided: map[string]bool{}, bare: map[string]string{}}
+	s.factory = imagefactory.New(s.world, factoryHost, kept.Schematics)
+	s.fleet = talosnode.NewFleet(s.world, s.factory)
+	s.containers = newGuests(s.world)
+	if !fresh {
+		err = s.load(kept)
+	}
+	if err == nil {
+		downloads := &http.Transport{DialContext: s.world.Net.Dial, TLSClientConfig: tlsConfig.Clone(), DisableKeepAlives: true}
+		s.proxmox, err = pve.New(pve.Config{
+			World: s.world, Fleet: s.fleet, Containers: s.containers, Version: options.ProxmoxVersion,
+			Downloads: &http.Client{Transport: downloads, Timeout: time.Minute}, Observe: options.Observe,
+		}, kept.Proxmox)
+	}
+	if err != nil {
+		s.fleet.Close()
+		s.containers.Close()
+		return nil, fmt.Errorf("start the lab: %w", err)
+	}
+	if fresh {
+		s.proxmox.SetAccount(tokenID, id.TokenSecret, pve.Operator())
+		s.proxmox.SetAccount(userName, id.Password, pve.Operator())
+	}
+	s.proxmoxAddress = s.serve(proxmoxHost, netip.AddrPortFrom(proxmoxAddr, proxmoxPort), tlsConfig, s.proxmox)
+	s.world.Net.SetName(otherProxmoxHost, proxmoxAddr)
+	s.serve(factoryHost, netip.AddrPortFrom(factoryAddr, 443), tlsConfig, s.factory.Handler())
+	return s, nil
+}
+
+func (s *site) serve(name string, at netip.AddrPort, config *tls.Config, handler http.Handler) *sim.Address {
+	address := s.world.Net.Claim(sim.Claim{Addr: at.Addr(), Owner: name})
+	s.world.Net.SetName(name, at.Addr())
+	server, listener := newHTTPServer(handler), tls.NewListener(address.Listen(at.Port()), config)
+	s.servers = append(s.servers, server)
+	go func() { _ = server.Serve(listener) }()
+	return address
+}
+
+func (s *site) load(kept *keptSite) error {
+	maps.Copy(s.provided, kept.Provided)
+	maps.Copy(s.bare, kept.Bare)
+	s.isolated = kept.Isolated
+	for _, segment := range kept.Isolated {
+		s.world.Net.SetReach(segment, sim.Isolated)
+	}
+	for _, scope := range kept.DHCP {
+		s.world.DHCP.SetScope(scope)
+	}
+	s.world.Referee.Record(kept.Violations...)
+	return errors.Join(s.containers.Load(kept.Containers), s.fleet.Load(kept.Fleet))
+}
+
+func (s *site) save() (kept *keptSite, err error) {
+	s.mu.Lock()
+	kept = &keptSite{Provided: maps.Clone(s.provided), Isolated: slices.Clone(s.isolated), Bare: maps.Clone(s.bare)}
+	s.mu.Unlock()
+	kept.Proxmox, err = s.proxmox.Save(func() (err error) {
+		if kept.Fleet, err = s.fleet.Save(); err == nil {
+			kept.Containers, err = s.containers.Save()
+		}
+		return err
+	})
+	kept.Schematics, kept.DHCP, kept.Violations = s.factory.Schematics(), s.world.DHCP.Scopes(), s.world.Referee.Violations()
+	return kept, err
+}
+
+// settle stops taking requests, and lets what Proxmox has begun finish.
+func (s *site) settle() { s.proxmox.Settle() }
+
+func (s *site) close() {
+	s.settle()
+	for _, server := range s.servers {
+		_ = server.Close()
+	}
+	s.fleet.Close()
+	s.containers.Close()
+}
+
+func (s *site) dial(ctx context.Context, address string) (net.Conn, error) {
+	// A real host gives up after its last SYN.
+	const patience = 2 * time.Minute
+	conn, err := s.world.Net.Dial(ctx, "tcp", address)
+	if s.deadHang.Load() && errors.Is(err, syscall.EHOSTUNREACH) {
+		if interrupted := sim.Sleep(ctx, patience); interrupted != nil {
+			return nil, interrupted
+		}
+	}
+	return conn, err
+}
+
+func (s *site) inject(fault Fault) error {
+	switch fault.Effect {
+	case sim.DeadAddressesHang:
+		s.deadHang.Store(true)
+	case "", sim.LostReply, sim.Unreachable, sim.BrokenReply, sim.Restarting, sim.LockTimeout,
+		sim.TaskWarnings, sim.StaleList, sim.ExpiredTicket, sim.IDRace:
+		s.world.Faults.Inject(fault)
+	default:
+		return fmt.Errorf("the lab has no fault %q", fault.Effect)
+	}
+	return nil
+}
+
+// setFailed fails or recovers a host, a VM, a container or a bare machine.
+func (s *site) setFailed(name string, failed bool) error {
+	if s.proxmox.SetHostDown(name, failed) {
+		return nil
+	}
+	found := false
+	for _, g := range s.proxmox.Guests() {
+		switch {
+		case g.Name != name || g.Template:
+		case g.Container:
+			found = true
+			if err := s.setContainerFailed(g, failed); err != nil {
+				return err
+			}
+		case g.Machine != "":
+			s.fleet.Create(talosnode.Spec{ID: g.Machine, Name: g.Name}) // it may never have started
+		}
+	}
+	for _, machine := range s.fleet.Machines() {
+		if facts := machine.Facts(); name != "" && (facts.Name == name || facts.Hostname == name) {
+			machine.SetFrozen(failed)
+			found = true
+		}
+	}
+	if !found {
+		return fmt.Errorf("the lab has no node or host named %q: `lab report` lists them", name)
+	}
+	return nil
+}
+
+func (s *site) setContainerFailed(g pve.Guest, failed bool) error {
+	if failed {
+		s.proxmox.Crash(g.ID)
+	} else if !g.Running {
+		return s.proxmox.ByHand(http.MethodPost, GuestPath(g)+"/status/start", nil)
+	}
+	return nil
+}

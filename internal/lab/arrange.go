@@ -1,0 +1,92 @@
+package lab
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/talosve/talosve/internal/lab/pve"
+	"github.com/talosve/talosve/internal/lab/sim"
+	"github.com/talosve/talosve/internal/lab/talosnode"
+)
+
+// This file lets a test arrange the world. What it returns is good until Reset.
+
+// Proxmox adds foreign VMs and disks, removes bridges and acts by hand.
+func (l *Lab) Proxmox() *pve.Server { return l.site.Load().proxmox }
+
+// Fleet sets traps, such as a node that never boots, and reaches Kubernetes.
+func (l *Lab) Fleet() *talosnode.Fleet { return l.site.Load().fleet }
+
+// World has the network, DHCP and the call counters.
+func (l *Lab) World() *sim.World { return l.site.Load().world }
+
+// Guest finds a VM or container by name.
+func (l *Lab) Guest(name string) (pve.Guest, bool) {
+	for _, g := range l.Proxmox().Guests() {
+		if g.Name == name {
+			return g, true
+		}
+	}
+	return pve.Guest{}, false
+}
+
+// GuestPath is a guest's path in the API, for Proxmox().ByHand.
+func GuestPath(g pve.Guest) string {
+	if g.Container {
+		return fmt.Sprintf("/nodes/%s/lxc/%d", g.Host, g.ID)
+	}
+	return fmt.Sprintf("/nodes/%s/qemu/%d", g.Host, g.ID)
+}
+
+// ClearFaults disarms every injected fault.
+func (l *Lab) ClearFaults() {
+	s := l.site.Load()
+	s.world.Faults.Clear()
+	s.deadHang.Store(false)
+}
+
+// Isolate makes every NIC on a bridge and VLAN go silent, as where its subnet
+// does not live. Reconnect undoes that.
+func (l *Lab) Isolate(bridge string, vlan int) {
+	l.site.Load().setReach(sim.Segment{Bridge: bridge, VLAN: vlan}, sim.Isolated)
+}
+
+// Reconnect undoes Isolate.
+func (l *Lab) Reconnect(bridge string, vlan int) {
+	l.site.Load().setReach(sim.Segment{Bridge: bridge, VLAN: vlan}, sim.Routed)
+}
+
+func (s *site) setReach(segment sim.Segment, reach sim.Reach) {
+	s.mu.Lock()
+	s.isolated = slices.DeleteFunc(s.isolated, func(other sim.Segment) bool { return other == segment })
+	if reach == sim.Isolated {
+		s.isolated = append(s.isolated, segment)
+	}
+	s.mu.Unlock()
+	s.world.Net.SetReach(segment, reach)
+	s.world.Changed()
+}
+
+// SetProxmoxReachable cuts the Proxmox API off, or brings it back. VMs run on.
+func (l *Lab) SetProxmoxReachable(reachable bool) { l.site.Load().proxmoxAddress.SetSilent(!reachable) }
+
+// OtherEndpoint is a second URL of the same Proxmox API.
+func (l *Lab) OtherEndpoint() string {
+	return fmt.Sprintf("https://%s:%d", otherProxmoxHost, proxmoxPort)
+}
+
+// NewToken makes another API token, with the usual privileges less some.
+func (l *Lab) NewToken(without ...string) string {
+	id, secret := userName+"!t"+randomText()[:8], uuid.NewString()
+	l.Proxmox().SetAccount(id, secret, pve.Operator(without...))
+	return id + "=" + secret
+}
+
+// RevokeToken makes Proxmox refuse a token from now on.
+func (l *Lab) RevokeToken(token string) {
+	id, _, _ := strings.Cut(token, "=")
+	l.Proxmox().SetAccount(id, "", nil)
+}

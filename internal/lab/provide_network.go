@@ -1,0 +1,107 @@
+package lab
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/talosve/talosve/components/spec"
+	"github.com/talosve/talosve/internal/lab/sim"
+	"github.com/talosve/talosve/internal/lab/talosnode"
+)
+
+// bareSegment is where machines outside Proxmox are plugged in.
+var bareSegment = sim.Segment{Bridge: "vmbr0"}
+
+func segmentOf(nic spec.NIC) sim.Segment { return sim.Segment{Bridge: nic.Bridge, VLAN: nic.VLAN} }
+
+// provideDHCP serves each segment from the subnet that the values use there.
+func (s *site) provideDHCP(cluster *spec.Cluster) {
+	var scopes []sim.Scope
+	use := func(segment sim.Segment, address netip.Prefix, gateway netip.Addr) {
+		s.world.DHCP.Reserve(address.Addr(), gateway)
+		if address.Addr().Is4() && address.Bits() < 30 {
+			scopes = append(scopes, sim.Scope{Segment: segment, Subnet: address.Masked(), Gateway: gateway})
+		}
+	}
+	if router := cluster.Router; router != nil && router.DHCP.First.IsValid() {
+		inside := router.Inside
+		scopes = append(scopes, sim.Scope{
+			Segment: sim.Segment{Bridge: inside.Bridge, VLAN: inside.VLAN}, Subnet: inside.Address.Masked(),
+			Gateway: inside.Address.Addr(), First: router.DHCP.First, Last: router.DHCP.Last,
+		})
+	}
+	for _, node := range cluster.Nodes() {
+		if node.VM == nil {
+			s.world.DHCP.Reserve(node.Address.Addr())
+			continue
+		}
+		use(segmentOf(node.VM.NICs[0]), node.Address, node.Gateway)
+		for _, nic := range node.VM.NICs[1:] {
+			use(segmentOf(nic), nic.Address, netip.Addr{})
+		}
+	}
+	for _, c := range containersOf(cluster) {
+		for _, link := range []spec.Link{c.Inside, c.Uplink} {
+			use(sim.Segment{Bridge: link.Bridge, VLAN: link.VLAN}, link.Address, link.Gateway)
+		}
+	}
+	// With no static address on a segment, the VIP or the gateway tells its subnet.
+	for group, node := range cluster.Nodes() {
+		hint := node.Gateway
+		if group.Role == spec.ControlPlane {
+			hint = cmp.Or(cluster.VIP, hint)
+		}
+		if node.VM != nil {
+			use(segmentOf(node.VM.NICs[0]), netip.PrefixFrom(hint, 24), node.Gateway)
+		}
+	}
+
+	var served []sim.Segment
+	for _, scope := range s.world.DHCP.Scopes() {
+		served = append(served, scope.Segment)
+	}
+	for _, scope := range scopes {
+		if !slices.Contains(served, scope.Segment) {
+			served = append(served, scope.Segment)
+			s.world.DHCP.SetScope(scope)
+		}
+	}
+}
+
+// provideBareMachines leaves a machine waiting in maintenance mode at each
+// address that an `existing` group lists.
+func (s *site) provideBareMachines(cluster *spec.Cluster) {
+	for _, node := range cluster.Nodes() {
+		id := "bare-" + node.Address.Addr().String()
+		if node.Existing == nil || !node.Address.IsValid() || s.fleet.Machine(id) != nil {
+			continue
+		}
+		s.mu.Lock()
+		s.bare[id] = cluster.Name
+		s.mu.Unlock()
+		s.fleet.Create(talosnode.Spec{ID: id, Name: node.Name, Bare: true}).PowerOn(s.bareHardware(id, node))
+	}
+}
+
+func (s *site) bareHardware(id string, node *spec.Node) sim.Hardware {
+	sum := sha256.Sum256([]byte(id))
+	mac := fmt.Sprintf("06:%02x:%02x:%02x:%02x:%02x", sum[0], sum[1], sum[2], sum[3], sum[4])
+	address := node.Address
+	if address.IsSingleIP() && address.Addr().Is4() {
+		address = netip.PrefixFrom(address.Addr(), 24)
+	}
+	return sim.Hardware{
+		UUID: uuid.NewSHA1(uuid.Nil, []byte(id)).String(), Architecture: "amd64", Cores: 8, MemoryMiB: 32 << 10,
+		NICs:  []sim.NIC{{MAC: mac, Segment: bareSegment}},
+		Disks: []sim.Disk{{Device: cmp.Or(node.Existing.InstallDisk, "/dev/sda"), Bytes: 256 << 30}},
+		Image: s.imageOf(node, node.Existing.Platform),
+		CloudInit: &sim.CloudInit{
+			Interfaces: []sim.Interface{{MAC: mac, Address: address, Gateway: node.Gateway}}, DNSServers: node.DNSServers,
+		},
+	}
+}

@@ -1,0 +1,189 @@
+package pve
+
+import (
+	"crypto"
+	_ "crypto/md5" // the checksums that download-url offers
+	_ "crypto/sha1"
+	_ "crypto/sha256"
+	_ "crypto/sha512"
+	"encoding/hex"
+	"io"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/talosve/talosve/internal/lab/imagefactory"
+	"github.com/talosve/talosve/internal/lab/sim"
+)
+
+// imageBytes is the size of a disk that is imported from a Talos image.
+const imageBytes = 4248 * mib
+
+var (
+	unsafeInName = regexp.MustCompile(`[^A-Za-z0-9_.-]`)
+	fileEndings  = map[string]*regexp.Regexp{
+		"iso":    regexp.MustCompile(`(?i).\.(iso|img)$`),
+		"vztmpl": regexp.MustCompile(`.\.tar\.(gz|xz|zst|bz2)$`),
+		"import": regexp.MustCompile(`.\.(qcow2|raw|vmdk|ova)$`),
+	}
+	checksums = map[string]crypto.Hash{
+		"md5": crypto.MD5, "sha1": crypto.SHA1, "sha224": crypto.SHA224,
+		"sha256": crypto.SHA256, "sha384": crypto.SHA384, "sha512": crypto.SHA512,
+	}
+)
+
+func (s *Server) fileStorage(c *call, content string) (*storage, error) {
+	st, err := s.storage(c.get("storage"))
+	switch {
+	case err != nil:
+		return nil, err
+	case !st.fileBased():
+		return nil, fail("can't upload to storage type '%s', not a file based storage!", st.Type)
+	case !oneOf(content, st.Content...):
+		return nil, fail("storage '%s' is not configured for content-type '%s'", st.Name, content)
+	}
+	return st, nil
+}
+
+func (s *Server) downloadURL(c *call) (any, error) {
+	if !s.may(c, "/", "Sys.Audit") || !s.may(c, "/", "Sys.Modify") {
+		if err := s.need(c, "/nodes/"+c.host.Name, "Sys.AccessNetwork"); err != nil {
+			return nil, err
+		}
+	}
+	content, name := c.get("content"), unsafeInName.ReplaceAllString(c.get("filename"), "_")
+	st, err := s.fileStorage(c, content)
+	switch {
+	case err != nil:
+		return nil, err
+	case c.params.Has("compression") && !oneOf(c.get("compression"), "gz", "lzo", "zst", "bz2"):
+		return nil, badParam("compression", "value '%s' does not have a value in the enumeration 'gz, lzo, zst, bz2'", c.get("compression"))
+	case fileEndings[content].MatchString(name):
+	case content == "import":
+		return nil, badParam("filename", "invalid filename or wrong extension")
+	default:
+		return nil, badParam("filename", "wrong file extension")
+	}
+	v := &volume{ID: st.Name + ":" + content + "/" + name, Content: content}
+	return s.spawn(c, "download", name, func(t *task) error { return s.download(c, t, st, v) })
+}
+
+func (s *Server) download(c *call, t *task, st *storage, v *volume) error {
+	if c.effect == sim.LockTimeout {
+		return s.withStorage(c, st, nil)
+	}
+	if c.params.Has("compression") && v.Content != "iso" {
+		return fail("decompression not supported for %s", v.Content)
+	}
+	if old := s.volume(c.host.Name, v.ID); old != nil {
+		if !c.params.Has("checksum") {
+			return fail("refusing to override existing file '/var/lib/vz/%s'", strings.TrimPrefix(v.ID, st.Name+":"))
+		}
+		return verify(c, old.Data)
+	}
+
+	t.Log = append(t.Log, "downloading "+c.get("url"))
+	var err error
+	s.unlocked(func() { v.Data, err = s.fetch(c.get("url")) })
+	if err != nil {
+		t.Log = append(t.Log, err.Error())
+		return fail("download failed: exit code 8")
+	}
+	if err := s.pause(c, s.config.World.Profile.ImageDownload); err != nil {
+		return err
+	}
+	if err := verify(c, v.Data); err != nil {
+		return err
+	}
+	if v.Talos, err = imagefactory.ReadDisk(v.ID, v.Data); err != nil {
+		return err
+	}
+	if v.Bytes = imageBytes; v.Content == "vztmpl" {
+		v.Bytes = applianceBytes
+	}
+	if err := st.room(c.host.Name, v.Bytes); err != nil {
+		return err
+	}
+	st.on(c.host.Name)[v.ID] = v
+	return nil
+}
+
+func (s *Server) fetch(url string) ([]byte, error) {
+	response, err := s.config.Downloads.Get(url)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK {
+		return nil, fail("ERROR %d: %s.", response.StatusCode, http.StatusText(response.StatusCode))
+	}
+	return io.ReadAll(io.LimitReader(response.Body, mib))
+}
+
+func verify(c *call, data []byte) error {
+	if !c.params.Has("checksum") {
+		return nil
+	}
+	hash := checksums[c.get("checksum-algorithm")].New()
+	hash.Write(data)
+	if got := hex.EncodeToString(hash.Sum(nil)); !strings.EqualFold(got, c.get("checksum")) {
+		return fail("checksum mismatch: got '%s' != expect '%s'", got, c.get("checksum"))
+	}
+	return nil
+}
+
+const applianceBytes = 128 * mib
+
+type appliance struct {
+	pkg, version, os, section, ending string
+	// since is the first major version of Proxmox that lists it.
+	since int
+}
+
+var appliances = []appliance{
+	{"alpine-3.22-default", "20250617", "alpine", "system", "tar.xz", 8},
+	{"debian-12-standard", "12.12-1", "debian-12", "system", "tar.zst", 8},
+	{"debian-12-turnkey-core", "18.1-1", "debian-12", "turnkeylinux", "tar.gz", 8},
+	{"debian-13-standard", "13.1-2", "debian-13", "system", "tar.zst", 9},
+	{"ubuntu-24.04-standard", "24.04-2", "ubuntu-24.04", "system", "tar.zst", 8},
+}
+
+func (a appliance) file() string { return a.pkg + "_" + a.version + "_amd64." + a.ending }
+
+func (s *Server) listAppliances(*call) (any, error) {
+	list := []object{}
+	for _, a := range appliances {
+		if a.since <= s.major() {
+			list = append(list, object{
+				"template": a.file(), "package": a.pkg, "version": a.version, "os": a.os,
+				"section": a.section, "type": "lxc", "architecture": "amd64",
+			})
+		}
+	}
+	return list, nil
+}
+
+func (s *Server) downloadAppliance(c *call) (any, error) {
+	name := c.get("template")
+	if !slices.ContainsFunc(appliances, func(a appliance) bool { return a.file() == name && a.since <= s.major() }) {
+		return nil, badParam("template", "no such template")
+	}
+	st, err := s.fileStorage(c, "vztmpl")
+	if err != nil {
+		return nil, err
+	}
+	v := &volume{ID: st.Name + ":vztmpl/" + name, Content: "vztmpl", Bytes: applianceBytes}
+	return s.spawn(c, "download", name, func(*task) error {
+		if s.volume(c.host.Name, v.ID) != nil {
+			return nil
+		}
+		if err := s.pause(c, s.config.World.Profile.ImageDownload); err != nil {
+			return err
+		}
+		return s.withStorage(c, st, func() error {
+			st.on(c.host.Name)[v.ID] = v
+			return nil
+		})
+	})
+}

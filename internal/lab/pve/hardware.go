@@ -1,0 +1,137 @@
+package pve
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/talosve/talosve/internal/lab/pve/param"
+	"github.com/talosve/talosve/internal/lab/sim"
+)
+
+// hostResolver is what cloud-init and containers fall back on.
+var hostResolver = netip.MustParseAddr("192.0.2.53")
+
+// numbered lists the config's keys with one of the stems, as net2 before net10.
+func numbered(config map[string]string, stems ...string) []string {
+	found := slices.DeleteFunc(keys(config), func(key string) bool { return !oneOf(stem(key), stems...) })
+	slices.SortStableFunc(found, func(a, b string) int { return cmp.Or(cmp.Compare(stem(a), stem(b)), len(a)-len(b)) })
+	return found
+}
+
+// bootDisk is the first disk in the boot order that holds Talos.
+func (s *Server) bootDisk(g *guest) (key string, disk *volume) {
+	order := cmp.Or(loose(g.Config["boot"])["order"], loose(defaultBootOrder(g.Config))["order"])
+	for _, key := range param.List(order) {
+		if v := s.volume(g.Host, volumeIn(g.Config[key])); v != nil && v.Machine != "" {
+			return key, v
+		}
+	}
+	return "", nil
+}
+
+// canBoot is false where real hardware would sit at a firmware prompt or panic.
+func (s *Server) canBoot(g *guest, disk *volume) bool {
+	cpu := loose(g.Config["cpu"])
+	model := cmp.Or(cpu[""], cpu["cputype"], "kvm64")
+	uefi := g.Config["bios"] == "ovmf"
+	switch {
+	case oneOf(model, "kvm32", "kvm64", "qemu32", "qemu64"): // Talos needs x86-64-v2
+		return false
+	case uefi && loose(g.Config["efidisk0"])["pre-enrolled-keys"] == "1": // Microsoft's keys refuse it
+		return false
+	}
+	return uefi || (!disk.Talos.SecureBoot && disk.Talos.Architecture != "arm64")
+}
+
+func (s *Server) hardware(g *guest) sim.Hardware {
+	_, disk := s.bootDisk(g)
+	return sim.Hardware{
+		UUID: g.uuid(), Architecture: disk.Talos.Architecture, Cores: g.cores(), MemoryMiB: g.memoryMiB(),
+		NICs: s.nics(g), Disks: s.disks(g), CloudInit: s.cloudInit(g), Image: disk.Talos.Image, GuestAgent: s.hasAgent(g),
+	}
+}
+
+func (g *guest) uuid() string { return strings.ToLower(loose(g.Config["smbios1"])["uuid"]) }
+
+// unplugged is where a NIC without a link is. The lab keeps it isolated.
+var unplugged = sim.Segment{Bridge: "unplugged"}
+
+func (s *Server) nic(g *guest, key string) sim.NIC {
+	device := s.properties(g, key, g.Config[key])
+	nic := sim.NIC{
+		MAC:     strings.ToLower(device[g.pick("macaddr", "hwaddr")]),
+		Segment: sim.Segment{Bridge: device["bridge"], VLAN: number(device["tag"])},
+		MTU:     number(device["mtu"]),
+	}
+	if device["bridge"] == "" || device["link_down"] == "1" || s.state.Hosts[g.Host].hasBridge(device["bridge"]) != nil {
+		nic.Segment = unplugged
+	}
+	return nic
+}
+
+func (s *Server) nics(g *guest) (nics []sim.NIC) {
+	for _, key := range numbered(g.Config, "net") {
+		nics = append(nics, s.nic(g, key))
+	}
+	return nics
+}
+
+func (s *Server) disks(g *guest) (disks []sim.Disk) {
+	boot, _ := s.bootDisk(g)
+	seen := map[string]int{}
+	for _, key := range numbered(g.Config, "ide", "sata", "scsi", "virtio") {
+		drive := s.properties(g, key, g.Config[key])
+		v := s.volume(g.Host, drive["file"])
+		if v == nil || drive["media"] == "cdrom" {
+			continue
+		}
+		family := "sd"
+		if stem(key) == "virtio" {
+			family = "vd"
+		}
+		disk := sim.Disk{Device: fmt.Sprintf("/dev/%s%c", family, 'a'+seen[family]), Bytes: uint64(v.Bytes), WWN: drive["wwn"], Serial: drive["serial"]}
+		seen[family]++
+		if key == boot {
+			disks = slices.Insert(disks, 0, disk)
+		} else {
+			disks = append(disks, disk)
+		}
+	}
+	return disks
+}
+
+func (s *Server) cloudInit(g *guest) *sim.CloudInit {
+	hasDrive := slices.ContainsFunc(numbered(g.Config, "ide", "sata", "scsi"), func(key string) bool {
+		return isCloudInit(volumeIn(g.Config[key]))
+	})
+	if !hasDrive || !oneOf(g.Config["citype"], "", "nocloud") {
+		return nil
+	}
+	hostname, _, _ := strings.Cut(cmp.Or(g.name(), fmt.Sprint("VM", g.ID)), ".")
+	data := &sim.CloudInit{Hostname: hostname, DNSServers: g.resolvers()}
+	for _, key := range numbered(g.Config, "net") {
+		config := loose(g.Config["ipconfig"+strings.TrimPrefix(key, "net")])
+		if ip := cmp.Or(config["ip"], config["ip6"]); ip != "" {
+			link := sim.Interface{MAC: s.nic(g, key).MAC}
+			link.Address, _ = netip.ParsePrefix(ip) // "dhcp" leaves it zero
+			link.Gateway, _ = netip.ParseAddr(cmp.Or(config["gw"], config["gw6"]))
+			data.Interfaces = append(data.Interfaces, link)
+		}
+	}
+	return data
+}
+
+func (g *guest) resolvers() (addrs []netip.Addr) {
+	for _, text := range param.List(g.Config["nameserver"]) {
+		if addr, err := netip.ParseAddr(text); err == nil {
+			addrs = append(addrs, addr)
+		}
+	}
+	if addrs == nil {
+		return []netip.Addr{hostResolver}
+	}
+	return addrs
+}
