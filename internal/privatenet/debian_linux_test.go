@@ -22,12 +22,10 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/talosve/talosve/components/spec"
-	"github.com/talosve/talosve/internal/pki"
-	"github.com/talosve/talosve/internal/settings"
 )
 
 // site is outside -- router -- inside, with the management container on the
-// inside alone. The program under test runs outside.
+// inside alone. The program under test runs outside, and its Proxmox is the lab's.
 type site struct {
 	*Network
 	root                    string
@@ -51,14 +49,9 @@ func TestOnRealDebian(t *testing.T) {
 	management.ip("address add 10.10.50.10/24 dev eth1", "route add default via 10.10.50.1")
 	go func(listener net.Listener) { _ = http.Serve(listener, http.HandlerFunc(serveReleases)) }(s.outside.listen("192.0.2.1:80"))
 
-	secrets, err := pki.Generate()
-	require.NoError(t, err)
-	s.Network = New(Config{
-		Cluster: exampleCluster(), Secrets: secrets, Dial: s.outside.dial, Proxied: true,
-		Timeouts: settings.Timeouts{Probe: 10 * time.Second, Boot: time.Minute, Settle: time.Minute, Task: 2 * time.Minute},
-		Progress: func(_, message string) { s.said = append(s.said, message) },
-	})
-	defer s.Close()
+	s.Network, _ = inLab(t, exampleCluster())
+	s.config.Dial = s.outside.dial
+	s.config.Progress = func(_, message string) { s.said = append(s.said, message) }
 	s.releases = releases{talos: "http://192.0.2.1/talos", kubernetes: "http://192.0.2.1/kubernetes"}
 	s.facts = Facts{ControlPlanes: []netip.Addr{netip.MustParseAddr("10.10.50.11")}, Endpoint: "https://10.10.50.5:6443", TalosVersion: "v1.13.9"}
 	s.changes = map[Part]string{Router: s.router.boot(s.root, s.authorizedKey()), Management: management.boot(s.root, s.authorizedKey())}
@@ -72,6 +65,7 @@ func TestOnRealDebian(t *testing.T) {
 		{"lease, names and NAT", s.testClient},
 		{"the outside gets in by forwards and the tunnel only", s.testOutside},
 		{"drift is mended", s.testDrift},
+		{"a missing package is installed", s.testPackages},
 		{"tools", s.testTools},
 		{"credentials", s.testCredentials},
 		{"the user's keys", s.testUserKeys},
@@ -104,17 +98,23 @@ func serveReleases(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+func (s *site) ensure(t *testing.T, part Part) error {
+	if part == Router {
+		return s.EnsureRouter(t.Context())
+	}
+	return s.EnsureManagement(t.Context(), s.facts)
+}
+
 // converge returns what it reported doing, which the plan must have foretold.
 func (s *site) converge(t *testing.T, part Part) []string {
 	t.Helper()
-	session, err := s.awaitPinned(t.Context(), part, time.Minute)
+	inventory, err := s.config.Proxmox.Inventory(t.Context())
 	require.NoError(t, err)
-	defer func() { _ = session.Close() }()
-	planned, err := s.drift(t.Context(), session, part, s.facts)
-	require.NoError(t, err)
+	var planned finding
+	require.NoError(t, s.planContainer(t.Context(), inventory, part, s.facts, &planned))
 	s.said = nil
-	require.NoError(t, s.configure(t.Context(), part, s.facts))
-	assert.Equal(t, planned, s.said)
+	require.NoError(t, s.ensure(t, part))
+	assert.Equal(t, planned.Details, s.said)
 	return s.said
 }
 
@@ -129,11 +129,14 @@ func (s *site) sh(t *testing.T, part Part, line command) string {
 }
 
 func (s *site) testFirstConverge(t *testing.T) {
+	require.NoError(t, s.EnsureBridge(t.Context()))
 	for _, part := range containerParts {
 		require.ErrorIs(t, s.configure(t.Context(), part, s.facts), errHostKey)
-		require.NoError(t, s.pin(t.Context(), part))
-		assert.NotEmpty(t, s.converge(t, part))
+		require.NoError(t, s.ensure(t, part))
 	}
+	changes, refusals := planOf(t, s.Network, s.facts)
+	assert.Empty(t, changes)
+	assert.Empty(t, refusals)
 	assert.Equal(t, "enabled\nenabled\n", s.sh(t, Router, "systemctl is-enabled nftables dnsmasq"))
 	assert.Contains(t, s.sh(t, Router, "sshd -T"), "\nauthenticationmethods publickey\n")
 }
@@ -232,6 +235,13 @@ func (s *site) testDrift(t *testing.T) {
 		assert.Equal(t, []string{"set up " + want}, s.converge(t, Router), line)
 		assert.Empty(t, s.converge(t, Router), line)
 	}
+}
+
+// No mirror is in reach, so apt uses the files that debootstrap left in its cache.
+func (s *site) testPackages(t *testing.T) {
+	s.sh(t, Router, `echo 'Acquire::Retries "0";' >/etc/apt/apt.conf.d/quick; dpkg --remove dnsmasq`)
+	assert.Equal(t, []string{"install dnsmasq, nftables, procps", "set up DNS and DHCP"}, s.converge(t, Router))
+	assert.Empty(t, s.converge(t, Router))
 }
 
 func (s *site) testTools(t *testing.T) {

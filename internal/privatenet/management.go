@@ -9,6 +9,7 @@ import (
 	"time"
 
 	clientconfig "github.com/siderolabs/talos/pkg/machinery/client/config"
+	"go.yaml.in/yaml/v3"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/talosve/talosve/internal/pki"
@@ -49,8 +50,9 @@ func (n *Network) talosconfig(facts Facts) (file, error) {
 	name, secrets := n.config.Cluster.Name, n.config.Secrets
 	content, err := secrets.Talosconfig(pki.TalosconfigOptions{Cluster: name, Endpoints: endpoints, Node: endpoints[0]})
 	current := func(text []byte) bool {
-		config, err := clientconfig.FromBytes(text)
-		if err != nil || config.Contexts[name] == nil {
+		// The library's own loader panics on an empty context.
+		var config clientconfig.Config
+		if yaml.Unmarshal(text, &config) != nil || config.Contexts[name] == nil {
 			return false
 		}
 		have := config.Contexts[name]

@@ -3,9 +3,11 @@ package privatenet
 import (
 	"context"
 	"encoding/hex"
+	"flag"
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"testing"
 	"time"
 
@@ -19,6 +21,8 @@ import (
 const leasingMAC = "02:00:00:00:00:01"
 
 var (
+	update = flag.Bool("update", false, "rewrite the golden files")
+
 	ip     = netip.MustParseAddr
 	prefix = netip.MustParsePrefix
 )
@@ -155,6 +159,21 @@ func TestOnlyThePrivateNetworkIsTunnelled(t *testing.T) {
 		_, err := n.Dial(t.Context(), "tcp", c.to)
 		require.ErrorIs(t, err, net.ErrClosed)
 		assert.Equal(t, c.dials, dialled)
+	}
+}
+
+func TestRouterFilesStay(t *testing.T) {
+	cluster := exampleCluster()
+	cluster.Router.Forwards = []spec.Forward{{Name: "api", Protocol: "tcp", Port: 6443, To: netip.MustParseAddrPort("10.10.50.5:6443")}}
+	reserved, err := reserve(cluster, nil, nil, nil)
+	require.NoError(t, err)
+	for path, content := range map[string][]byte{"testdata/nftables.conf": firewall(cluster.Router), "testdata/dnsmasq.conf": dnsmasq(cluster, reserved)} {
+		if *update {
+			require.NoError(t, os.WriteFile(path, content, 0o644))
+		}
+		golden, err := os.ReadFile(path)
+		require.NoError(t, err)
+		assert.Equal(t, string(golden), string(content))
 	}
 }
 
