@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/talosve/talosve/internal/lifecycle"
+	"github.com/talosve/talosve/internal/pki"
+)
+
+func (a *app) talosconfigCommand() *cobra.Command {
+	var roles []string
+	cmd := a.credentialCommand("talosconfig", "talosctl", pki.MergeTalosconfig,
+		func(ctx context.Context, cluster *lifecycle.Cluster, ttl time.Duration) ([]byte, error) {
+			return cluster.Talosconfig(ctx, pki.TalosconfigOptions{Roles: roles, TTL: ttl})
+		})
+	cmd.Example = examples("deploy talosconfig --env dev --merge", "deploy talosconfig --env dev --role os:reader --ttl 8h > reader")
+	cmd.Flags().StringSliceVar(&roles, "role", nil, "a Talos role, such as os:reader; may be repeated (default os:admin)")
+	return cmd
+}
+
+func (a *app) kubeconfigCommand() *cobra.Command {
+	var groups []string
+	cmd := a.credentialCommand("kubeconfig", "kubectl", pki.MergeKubeconfig,
+		func(ctx context.Context, cluster *lifecycle.Cluster, ttl time.Duration) ([]byte, error) {
+			return cluster.Kubeconfig(ctx, pki.KubeconfigOptions{Groups: groups, TTL: ttl})
+		})
+	cmd.Example = examples("deploy kubeconfig --env dev --merge", "deploy kubeconfig --env dev --group developers --ttl 30d > developer")
+	cmd.Flags().StringSliceVar(&groups, "group", nil, "a Kubernetes group; may be repeated (default system:masters)")
+	return cmd
+}
+
+type issuer func(ctx context.Context, cluster *lifecycle.Cluster, ttl time.Duration) ([]byte, error)
+
+func (a *app) credentialCommand(name, tool string, merge func(path string, config []byte) error, issue issuer) *cobra.Command {
+	var ttl lifetime
+	var intoOwn bool
+	cmd := &cobra.Command{
+		Use:   name,
+		Short: "Issue fresh credentials for " + tool,
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.withCluster(cmd.Context(), func(_ *target, cluster *lifecycle.Cluster) error {
+				config, err := issue(cmd.Context(), cluster, time.Duration(ttl))
+				if err != nil {
+					return err
+				}
+				if !intoOwn {
+					_, err = a.unmasked.Write(config)
+					return err
+				}
+				if err := merge("", config); err != nil {
+					return err
+				}
+				a.sayf("Merged into the file that %s reads, as its current context.", tool)
+				return nil
+			})
+		},
+	}
+	cmd.Flags().Var(&ttl, "ttl", "how long the certificate is valid, such as 8h or 30d (default 365d)")
+	cmd.Flags().BoolVar(&intoOwn, "merge", false, "merge into your own "+name+" and print nothing")
+	return cmd
+}
+
+// lifetime is a duration flag that also takes days.
+type lifetime time.Duration
+
+func (l *lifetime) Type() string { return "duration" }
+
+func (l *lifetime) String() string {
+	if *l == 0 {
+		return "0"
+	}
+	return time.Duration(*l).String()
+}
+
+func (l *lifetime) Set(text string) error {
+	if number, isDays := strings.CutSuffix(text, "d"); isDays {
+		if days, err := strconv.ParseUint(number, 10, 32); err == nil {
+			text = strconv.FormatUint(24*days, 10) + "h"
+		}
+	}
+	duration, err := time.ParseDuration(text)
+	if err != nil || duration <= 0 {
+		return errors.New("use a positive duration, such as 8h or 30d")
+	}
+	*l = lifetime(duration)
+	return nil
+}

@@ -1,0 +1,110 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/talosve/talosve/internal/cli/progress"
+	"github.com/talosve/talosve/internal/engine"
+	"github.com/talosve/talosve/internal/plan"
+)
+
+func (a *app) destroyCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "destroy",
+		Short:   "Delete the cluster, with its VMs and their disks",
+		Long:    "Delete the cluster, with its VMs and their disks. With `protect: true` in the\nvalues it refuses before anything is deleted.",
+		Example: examples("deploy destroy --env dev"),
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.withTarget(cmd.Context(), needState, func(t *target) error { return t.destroy(cmd.Context()) })
+		},
+	}
+}
+
+func (t *target) destroy(ctx context.Context) error {
+	t.announce()
+	state, err := t.stack.Export(ctx)
+	if errors.Is(err, engine.ErrNoStack) || err == nil && state.Empty {
+		fmt.Fprintln(t.stdout, "Nothing to destroy.")
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	record, err := t.recordIn(state)
+	if err != nil && !errors.Is(err, errNotDeployed) {
+		return err
+	}
+	if err := t.checkUnprotected(state, record); err != nil {
+		return err
+	}
+
+	var op operation
+	if record != nil {
+		if record.Cluster.UsesProxmox() {
+			if err := t.settings.Proxmox.Check(); err != nil {
+				return err
+			}
+		}
+		op.nodes = len(record.Machines)
+		t.showDoomed(record)
+	}
+	if err := t.confirm(ctx, "\nDestroy "+t.ref.Stack()+" and all data in it?"); err != nil {
+		return err
+	}
+	if state.Protected {
+		t.say("The values no longer protect the cluster, so the stack's protection is lifted.")
+		if err := t.stack.Unprotect(ctx); err != nil {
+			return err
+		}
+	}
+	if err := t.operate(ctx, op, func(run engine.Run) error { return t.stack.Destroy(ctx, run) }); err != nil {
+		return err
+	}
+	fmt.Fprintf(t.stdout, "Destroyed %s.\n", t.ref.Stack())
+	return nil
+}
+
+// checkUnprotected goes by the values. It takes valid ones to lift protection.
+func (t *target) checkUnprotected(state engine.State, record *plan.Record) error {
+	if t.values != nil && t.values.Cluster.Protect {
+		return fmt.Errorf("%s is protected, so nothing was deleted: to destroy it, set `protect: false` in its values", t.ref.Stack())
+	}
+	if t.values == nil && (state.Protected || record != nil && record.Cluster.Protect) {
+		return fmt.Errorf("%s is protected and its values have mistakes, so nothing was deleted: "+
+			"mend them (`deploy validate` lists them) and set `protect: false`", t.ref.Stack())
+	}
+	return nil
+}
+
+func (t *target) showDoomed(record *plan.Record) {
+	cluster := &record.Cluster
+	fmt.Fprintf(t.stdout, "Plan for %s: destroy\n\n", cluster.Name)
+	line := func(verb, what string) { fmt.Fprintf(t.stdout, "  %-8s %s\n", verb, what) }
+	for _, name := range slices.SortedFunc(maps.Keys(record.Machines), progress.CompareNames) {
+		if machine := record.Machines[name]; machine.Existing {
+			line("reset", name+" (wiped, and left in maintenance mode)")
+		} else {
+			line("delete", fmt.Sprintf("%s (VM %d on %s, with its disks)", name, machine.ID, machine.Host))
+		}
+	}
+	if cluster.Router != nil {
+		line("delete", "the router container")
+	}
+	if cluster.Management != nil {
+		line("delete", "the management container")
+	}
+	if cluster.Network != nil {
+		line("delete", "the private bridge, where this cluster made it and nothing else uses it")
+	}
+	if cluster.UsesProxmox() {
+		line("delete", "the pool "+cluster.Pool()+" and the cluster's images")
+	}
+	line("forget", "the cluster's keys, which its etcd snapshots need; `deploy secrets export` saves them")
+}

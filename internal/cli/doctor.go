@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/talosve/talosve/internal/doctor"
+	"github.com/talosve/talosve/internal/lifecycle"
+)
+
+func (a *app) doctorCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "doctor",
+		Short:   "Check that Proxmox is fit for the values",
+		Long:    "Check that Proxmox is fit for the values, and list all that is missing, each\nwith a fix to paste. It changes nothing. Every up does the same first.",
+		Example: examples("deploy doctor --env production"),
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.withTarget(cmd.Context(), needValues, func(t *target) error { return t.doctor(cmd.Context()) })
+		},
+	}
+}
+
+func (t *target) doctor(ctx context.Context) error {
+	name := t.values.Cluster.Name
+	if !t.values.Cluster.UsesProxmox() {
+		fmt.Fprintf(t.stdout, "%s uses no Proxmox, so there is nothing to check.\n", name)
+		return nil
+	}
+	if err := t.checkCredentials(); err != nil {
+		return err
+	}
+	findings, err := t.examine(ctx)
+	if err != nil {
+		return err
+	}
+	for _, finding := range findings {
+		kind := "problem"
+		if finding.Warning {
+			kind = "warning"
+		}
+		fmt.Fprintf(t.stdout, "%s: %s\n", kind, finding.Problem)
+		for line := range strings.Lines(finding.Fix) {
+			fmt.Fprintf(t.stdout, "    %s\n", strings.TrimRight(line, "\n"))
+		}
+		fmt.Fprintln(t.stdout)
+	}
+	if slices.ContainsFunc(findings, isProblem) {
+		return fmt.Errorf("this Proxmox is not ready for %s: paste the fixes into a root shell on a host, and run doctor again", name)
+	}
+	fmt.Fprintf(t.stdout, "Proxmox is ready for %s.\n", name)
+	return nil
+}
+
+func isProblem(finding doctor.Finding) bool { return !finding.Warning }
+
+// examine checks the cluster as up would place it.
+func (t *target) examine(ctx context.Context) ([]doctor.Finding, error) {
+	record, err := t.record(ctx)
+	if err != nil && !errors.Is(err, errNotDeployed) {
+		return nil, err
+	}
+	run, err := lifecycle.Prepare(ctx, lifecycle.Input{Previous: record, Desired: t.values.Cluster, Settings: t.settings})
+	if err == nil {
+		defer run.Close()
+		return run.Doctor(ctx)
+	}
+	if record != nil {
+		return nil, err
+	}
+	// What the doctor finds, such as a missing privilege, may be why no plan can be made.
+	if client, connectErr := lifecycle.ConnectProxmox(t.settings); connectErr == nil {
+		if findings, _ := doctor.Check(ctx, client, doctor.Subject{Cluster: &t.values.Cluster}); slices.ContainsFunc(findings, isProblem) {
+			return findings, nil
+		}
+	}
+	return nil, err
+}

@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/talosve/talosve/internal/lifecycle"
+	"github.com/talosve/talosve/internal/scaffold"
+	"github.com/talosve/talosve/internal/values"
+)
+
+// questions are the flags of init that it asks about when they are not given.
+var questions = []string{"hosts", "datastore", "bridge", "subnet", "gateway", "vip", "control-planes", "workers"}
+
+func (a *app) initCommand() *cobra.Command {
+	answers := scaffold.Defaults()
+	cmd := &cobra.Command{
+		Use:   "init",
+		Short: "Write the values of a first cluster",
+		Long: "Write the values of a first cluster, from flags or a few questions. With Proxmox\n" +
+			"credentials set, the defaults come from that Proxmox. Nothing is overwritten.",
+		Example: examples("deploy init", "deploy init --yes --env staging --hosts pve1,pve2,pve3 --subnet 10.0.20.0/24"),
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.initialize(cmd.Context(), cmd.Flags(), &answers) },
+	}
+	flags := cmd.Flags()
+	flags.StringSliceVar(&answers.Hosts, "hosts", answers.Hosts, "Proxmox hosts")
+	flags.StringVar(&answers.Datastore, "datastore", answers.Datastore, "storage for the VMs' disks")
+	flags.StringVar(&answers.ImageDatastore, "image-datastore", answers.ImageDatastore, "storage for downloaded images")
+	flags.StringVar(&answers.Bridge, "bridge", answers.Bridge, "bridge for the nodes")
+	flags.IntVar(&answers.VLAN, "vlan", 0, "VLAN of the nodes")
+	flags.StringVar(&answers.Subnet, "subnet", answers.Subnet, "subnet of the nodes")
+	flags.StringVar(&answers.Gateway, "gateway", "", "gateway, if not the subnet's first address")
+	flags.StringSliceVar(&answers.DNSServers, "dns-servers", nil, "DNS servers, if not the gateway")
+	flags.StringVar(&answers.VIP, "vip", "", "free address for the API, with the nodes' after it; empty to have one picked")
+	flags.IntVar(&answers.ControlPlanes, "control-planes", answers.ControlPlanes, "number of control planes")
+	flags.IntVar(&answers.Workers, "workers", answers.Workers, "number of workers")
+	flags.StringVar(&answers.TalosVersion, "talos-version", answers.TalosVersion, "Talos version")
+	flags.StringVar(&answers.KubernetesVersion, "kubernetes-version", answers.KubernetesVersion, "Kubernetes version")
+	return cmd
+}
+
+// initialize takes answers that flags has filled in, and goes on through flags.
+func (a *app) initialize(ctx context.Context, flags *pflag.FlagSet, answers *scaffold.Answers) error {
+	answers.Env, answers.Cluster = cmp.Or(a.env, answers.Env), cmp.Or(a.cluster, answers.Cluster)
+	if !a.lab {
+		if err := a.askProxmox(ctx, answers, flags.Changed); err != nil {
+			return err
+		}
+	}
+	if a.terminal != nil && !a.approved() {
+		for _, name := range questions {
+			if err := a.askFlag(ctx, flags.Lookup(name)); err != nil {
+				return err
+			}
+		}
+	}
+	paths, err := scaffold.Write(a.configs, *answers)
+	if err != nil {
+		return err
+	}
+	for _, path := range paths {
+		fmt.Fprintln(a.stdout, "Wrote "+path)
+	}
+	ref := values.Ref{Env: answers.Env, Cluster: answers.Cluster}
+	a.sayf("\nCheck that the addresses in them are free on your network. Then:\n  %s\n      builds it in the simulated data centre\n  %s\n      checks your Proxmox",
+		a.commandLine(ref, "up", true), a.commandLine(ref, "doctor", false))
+	return nil
+}
+
+func (a *app) askProxmox(ctx context.Context, answers *scaffold.Answers, given func(flag string) bool) error {
+	s, err := a.loadSettings(answers.Env)
+	if err != nil {
+		return err
+	}
+	answers.Endpoint = s.Proxmox.Endpoint
+	if hasCredentials := s.Proxmox.Check() == nil; !hasCredentials {
+		return nil
+	}
+	client, err := lifecycle.ConnectProxmox(s)
+	if err != nil {
+		return err
+	}
+	site, err := client.Discover(ctx)
+	if err != nil {
+		return fmt.Errorf("%w\nMend that, or unset PROXMOX_VE_ENDPOINT to start from example values", err)
+	}
+	a.sayf("The defaults come from the Proxmox at %s.", s.Proxmox.Endpoint)
+	fillFromSite(answers, site, given)
+	return nil
+}
+
+// askFlag asks for a flag's value until it gets a valid one, or none.
+func (a *app) askFlag(ctx context.Context, flag *pflag.Flag) error {
+	if flag.Changed {
+		return nil
+	}
+	question := strings.ToUpper(flag.Usage[:1]) + flag.Usage[1:] + " [" + strings.Trim(flag.Value.String(), "[]") + "]: "
+	for fallback := flag.Value.String(); ; {
+		answer, err := a.ask(ctx, question)
+		if err != nil || answer == "" {
+			return err
+		}
+		if flag.Value.Set(strings.Join(strings.Fields(strings.ReplaceAll(answer, ",", " ")), ",")) == nil {
+			return nil
+		}
+		a.sayf("%q is not a valid answer.", answer)
+		_ = flag.Value.Set(strings.Trim(fallback, "[]")) // A number that fails to parse is left at zero.
+	}
+}

@@ -1,0 +1,185 @@
+package cli
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/talosve/talosve/components/spec"
+	"github.com/talosve/talosve/internal/engine"
+	"github.com/talosve/talosve/internal/lab"
+	"github.com/talosve/talosve/internal/settings"
+)
+
+// profileVariable picks the delays of a lab that a --lab command starts.
+const profileVariable = "TALOSVE_LAB_PROFILE"
+
+// labSite is the folder that holds a lab's world, and the state and
+// credentials of the clusters in it.
+type labSite string
+
+func (s labSite) path(name string) string { return filepath.Join(string(s), name) }
+func (s labSite) stateDir() string        { return s.path("state") }
+func (s labSite) outputDir() string       { return s.path("out") }
+
+func (s labSite) backend() engine.Backend { return engine.FileBackend(s.stateDir(), "the lab") }
+
+// site is a.labDir as an absolute path, whether or not it exists.
+func (a *app) site() (labSite, error) {
+	dir, err := filepath.Abs(a.labDir)
+	return labSite(dir), err
+}
+
+// prepare makes the folder, and returns the passphrase of its stacks.
+func (s labSite) prepare() (passphrase string, err error) {
+	if err := os.MkdirAll(s.stateDir(), 0o700); err != nil {
+		return "", err
+	}
+	if _, err := s.writeOnce(".gitignore", "*\n"); err != nil {
+		return "", err
+	}
+	return s.writeOnce("passphrase", rand.Text())
+}
+
+// writeOnce returns what the file holds. Of two first commands one wins, and
+// neither sees half a file.
+func (s labSite) writeOnce(name, content string) (string, error) {
+	kept, err := os.ReadFile(s.path(name))
+	if !errors.Is(err, fs.ErrNotExist) {
+		return strings.TrimSpace(string(kept)), err
+	}
+	draft := s.path(name + "." + rand.Text())
+	defer os.Remove(draft)
+	if err := os.WriteFile(draft, []byte(content), 0o600); err != nil {
+		return "", err
+	}
+	if err := os.Link(draft, s.path(name)); err != nil && !errors.Is(err, fs.ErrExist) {
+		return "", err
+	}
+	return s.writeOnce(name, content)
+}
+
+// start runs the lab in this process, and notes its profile for other commands.
+func (s labSite) start(profileName, proxmoxVersion string, clusters []spec.Cluster) (lab.Control, error) {
+	profile, err := lab.ProfileNamed(profileName)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := s.prepare(); err != nil {
+		return nil, err
+	}
+	control, err := lab.Open(lab.Options{Dir: string(s), Clusters: clusters, Profile: profile, ProxmoxVersion: proxmoxVersion})
+	if err != nil {
+		return nil, err
+	}
+	if err := os.WriteFile(s.path("profile"), []byte(profileName), 0o600); err != nil {
+		return nil, errors.Join(err, control.Close())
+	}
+	return control, nil
+}
+
+// connect uses the lab that is running, or returns lab.ErrNotRunning.
+func (s labSite) connect(ctx context.Context, clusters []spec.Cluster) (lab.Control, error) {
+	remote, err := lab.Connect(ctx, string(s))
+	if err != nil {
+		return nil, err
+	}
+	if err := remote.Provide(ctx, clusters...); err != nil {
+		return nil, errors.Join(err, remote.Close())
+	}
+	return remote, nil
+}
+
+// join uses the lab that is running, or else runs one until Close.
+func (s labSite) join(ctx context.Context, clusters []spec.Cluster) (lab.Control, error) {
+	control, err := s.connect(ctx, clusters)
+	if errors.Is(err, lab.ErrNotRunning) {
+		control, err = s.start(os.Getenv(profileVariable), "", clusters)
+	}
+	if errors.Is(err, lab.ErrRunning) {
+		return s.connect(ctx, clusters)
+	}
+	return control, err
+}
+
+// settings owe nothing to the environment but its timeouts, so that a real
+// credential, backend or proxy is never used by a --lab command.
+func (s labSite) settings(access lab.Access, clusters []spec.Cluster) (settings.Settings, error) {
+	timeouts, err := s.timeouts(clusters).FromEnvironment()
+	return settings.Settings{
+		Backend:         s.backend().URL,
+		SecretsProvider: "passphrase",
+		Proxmox:         settings.Proxmox{Endpoint: access.Endpoint, Token: access.Token, CAFile: access.CAFile},
+		Proxy:           access.Proxy,
+		FactoryURL:      access.FactoryURL,
+		CAFile:          access.CAFile,
+		OutputDir:       s.outputDir(),
+		Timeouts:        timeouts,
+	}, err
+}
+
+// timeouts are short unless machines take their time, so that a rehearsed
+// failure shows in seconds. They grow with the nodes, which share our CPUs.
+func (s labSite) timeouts(clusters []spec.Cluster) settings.Timeouts {
+	name, _ := os.ReadFile(s.path("profile"))
+	if profile, _ := lab.ProfileNamed(string(name)); profile != (lab.Profile{}) {
+		return settings.Defaults().Timeouts
+	}
+	var load time.Duration
+	for _, cluster := range clusters {
+		for range cluster.Nodes() {
+			load += 50 * time.Millisecond
+		}
+	}
+	return settings.Timeouts{
+		Probe:   2*time.Second + load,
+		Boot:    15*time.Second + 5*load,
+		Ready:   20*time.Second + 5*load,
+		Drain:   10*time.Second + load,
+		Task:    30*time.Second + 5*load,
+		Network: 5*time.Second + load,
+		Settle:  2*time.Second + load,
+	}
+}
+
+func (t *target) locateLabState(_ context.Context, options *engine.Options) error {
+	site, err := t.site()
+	if err != nil {
+		return err
+	}
+	options.Backend, options.Home = site.backend(), site.path("pulumi")
+	options.Passphrase, err = site.prepare()
+	return err
+}
+
+// enterLab points the target's settings at a lab that has what its values name.
+func (t *target) enterLab(ctx context.Context) error {
+	site, err := t.site()
+	if err != nil {
+		return err
+	}
+	var clusters []spec.Cluster
+	if t.values != nil {
+		clusters = append(clusters, t.values.Cluster)
+	}
+	control, err := site.join(ctx, clusters)
+	if err != nil {
+		return fmt.Errorf("starting the lab: %w", err)
+	}
+	t.cleanups = append(t.cleanups, func() { t.leaveLab(control) })
+	t.settings, err = site.settings(control.Access(), clusters)
+	t.masker.Add(t.settings.Secrets()...)
+	return err
+}
+
+func (a *app) leaveLab(control lab.Control) {
+	if err := control.Close(); err != nil {
+		a.warn("the lab could not save its world: " + err.Error())
+	}
+}

@@ -1,0 +1,176 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/talosve/talosve/internal/lifecycle"
+	"github.com/talosve/talosve/internal/machineconfig"
+	"github.com/talosve/talosve/internal/values"
+)
+
+func (a *app) validateCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "validate",
+		Short:   "Check the values, offline",
+		Long:    "Check the values and settings, without credentials or engine. Without --env it\nchecks every cluster.",
+		Example: examples("deploy validate", "deploy validate --env production"),
+		Args:    cobra.NoArgs,
+		RunE:    func(*cobra.Command, []string) error { return a.validate() },
+	}
+}
+
+func (a *app) validate() error {
+	refs, err := a.chosenRefs()
+	if err != nil {
+		return err
+	}
+	// Clusters share files, and so their mistakes.
+	said := map[string]bool{}
+	isNew := func(message string) bool {
+		defer func() { said[message] = true }()
+		return !said[message]
+	}
+	var outcome error
+	for _, ref := range refs {
+		result, valuesErr := a.loadOffline(ref)
+		_, settingsErr := a.loadSettings(ref.Env)
+		for _, problem := range append(problemsIn(valuesErr), problemsIn(settingsErr)...) {
+			if isNew(problem.Error()) {
+				a.complain(problem)
+			}
+		}
+		if valuesErr != nil || settingsErr != nil {
+			fmt.Fprintf(a.stdout, "%s: invalid\n", ref.Stack())
+			outcome = exitFailure
+			continue
+		}
+		for _, warning := range result.Warnings {
+			if isNew(warning.String()) {
+				a.warn(warning.String())
+			}
+		}
+		fmt.Fprintf(a.stdout, "%s: valid\n", ref.Stack())
+	}
+	return outcome
+}
+
+// problemsIn splits the values' mistakes, so that each gets a line of its own.
+func problemsIn(err error) []error {
+	var problems values.Problems
+	switch {
+	case err == nil:
+		return nil
+	case !errors.As(err, &problems):
+		return []error{err}
+	}
+	each := make([]error, len(problems))
+	for i, problem := range problems {
+		each[i] = errors.New(problem.String())
+	}
+	return each
+}
+
+func (a *app) chosenValues() (*values.Result, error) {
+	ref, err := a.chosenRef()
+	if err != nil {
+		return nil, err
+	}
+	result, err := a.loadOffline(ref)
+	if err != nil {
+		return nil, err
+	}
+	a.showWarnings(result)
+	return result, nil
+}
+
+func (a *app) valuesCommand() *cobra.Command {
+	var explain bool
+	cmd := &cobra.Command{
+		Use:     "values",
+		Short:   "Print the merged values",
+		Example: examples("deploy values --env dev", "deploy values --env dev --explain"),
+		Args:    cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			result, err := a.chosenValues()
+			if err != nil {
+				return err
+			}
+			text := result.YAML
+			if explain {
+				text = result.Explain
+			}
+			_, err = a.stdout.Write(text())
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&explain, "explain", false, "show which file and line set each value, and what it overrode")
+	return cmd
+}
+
+func (a *app) renderCommand() *cobra.Command {
+	var showSecrets bool
+	cmd := &cobra.Command{
+		Use:   "render NODE",
+		Short: "Print a node's Talos config",
+		Long: "Print a node's Talos config, offline and with its secrets masked.\n" +
+			"With --show-secrets it reads the stack, and the config is one that Talos can use.",
+		Example:           examples("deploy render dev-cp-1 --env dev", "deploy render dev-cp-1 --env dev --show-secrets > cp-1.yaml"),
+		Args:              oneArgument,
+		ValidArgsFunction: a.completeNode,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if showSecrets {
+				return a.renderUsable(cmd.Context(), args[0])
+			}
+			return a.renderMasked(args[0])
+		},
+	}
+	cmd.Flags().BoolVar(&showSecrets, "show-secrets", false, "use the stack's secrets, and print them")
+	return cmd
+}
+
+func (a *app) renderMasked(node string) error {
+	result, err := a.chosenValues()
+	if err != nil {
+		return err
+	}
+	s, err := a.loadSettings(result.Env)
+	if err != nil {
+		return err
+	}
+	config, err := machineconfig.Offline(&result.Cluster, node, nil, s.FactoryURL)
+	if err != nil {
+		return err
+	}
+	if config, err = machineconfig.Redact(config); err != nil {
+		return err
+	}
+	_, err = a.stdout.Write(config)
+	return err
+}
+
+func (a *app) renderUsable(ctx context.Context, node string) error {
+	return a.withCluster(ctx, func(_ *target, cluster *lifecycle.Cluster) error {
+		config, err := cluster.Render(ctx, node)
+		if err != nil {
+			return err
+		}
+		_, err = a.unmasked.Write(config)
+		return err
+	})
+}
+
+func (a *app) completeNode(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+	var names []string
+	if ref, err := a.chosenRef(); err == nil && len(args) == 0 {
+		if result, err := a.loadOffline(ref); err == nil {
+			for _, node := range result.Cluster.Nodes() {
+				names = append(names, node.Name)
+			}
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}

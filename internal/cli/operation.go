@@ -1,0 +1,144 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"github.com/talosve/talosve/internal/cli/progress"
+	"github.com/talosve/talosve/internal/engine"
+	"github.com/talosve/talosve/internal/lifecycle"
+	"github.com/talosve/talosve/internal/plan"
+	"github.com/talosve/talosve/internal/provider"
+	"github.com/talosve/talosve/internal/settings"
+	"github.com/talosve/talosve/stacks"
+)
+
+// operation is one run of the engine.
+type operation struct {
+	request lifecycle.Request
+	// onPlan hears the plan before anything changes, and can stop the run.
+	onPlan func(*plan.Plan) error
+	// onRefresh hears how the cluster has drifted.
+	onRefresh func(*plan.Plan)
+	// nodes is the cluster's size when the values may not tell it.
+	nodes int
+}
+
+// operate serves the provider in this process for as long as drive runs the engine.
+func (t *target) operate(ctx context.Context, op operation, drive func(engine.Run) error) error {
+	// The first Ctrl-C only asks the provider to stop, so that it can leave its
+	// current step safely.
+	serving, cancel := context.WithCancel(t.aborted)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() {
+		t.say("Stopping as soon as it is safe. Press Ctrl-C again to stop at once.")
+	})()
+
+	server, err := provider.Serve(serving, provider.Options{
+		Settings: func(string) (settings.Settings, error) { return t.settings, nil },
+		Request:  op.request,
+		OnPlan: func(_ context.Context, p *plan.Plan) error {
+			if op.onPlan == nil {
+				return nil
+			}
+			return op.onPlan(p)
+		},
+		OnRefresh: op.onRefresh,
+		OnEvent:   t.showEvent,
+		Masker:    t.masker,
+		Stop:      ctx.Done(),
+	})
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	defer t.progress.Finish()
+
+	run := engine.Run{Env: []string{server.Env()}, Parallel: t.parallel}
+	if t.values != nil {
+		run.Program = func(ctx *pulumi.Context) error { return stacks.Deploy(ctx, t.values, t.settings.OutputDir) }
+		for range t.values.Cluster.Nodes() {
+			op.nodes++
+		}
+	}
+	if run.Parallel <= 0 {
+		run.Parallel = engine.Parallelism(op.nodes)
+	}
+	err = drive(run)
+	if cause := server.Err(); err != nil && cause != nil {
+		return cause
+	}
+	return err
+}
+
+func (a *app) showEvent(event lifecycle.Event) {
+	// The display shortens messages, and half a secret would pass the masker.
+	message := a.masker.String(event.Message)
+	switch event.Kind {
+	case lifecycle.Working:
+		a.progress.Update(event.Subject, message, progress.Working)
+	case lifecycle.Done:
+		a.progress.Update(event.Subject, message, progress.Done)
+	case lifecycle.Failed:
+		a.progress.Update(event.Subject, message, progress.Failed)
+	case lifecycle.Warning:
+		a.warn(about(event.Subject, message))
+	default:
+		a.say(about(event.Subject, message))
+	}
+}
+
+func about(subject, message string) string {
+	if subject == "" {
+		return message
+	}
+	return subject + ": " + message
+}
+
+// preview returns the plan, also one that is refused.
+func (t *target) preview(ctx context.Context, request lifecycle.Request) (*plan.Plan, error) {
+	var heard lastPlan
+	err := t.operate(ctx, operation{request: request, onPlan: heard.set}, func(run engine.Run) error {
+		_, err := t.stack.Preview(ctx, run)
+		return err
+	})
+	p := heard.get()
+	switch {
+	case p != nil && p.Err() != nil:
+		return p, nil
+	case err == nil && p == nil:
+		return nil, errors.New("the engine ended without a plan; run again with --verbose to see its output")
+	default:
+		return p, err
+	}
+}
+
+// lastPlan carries a plan out of the provider's goroutine.
+type lastPlan struct {
+	mu   sync.Mutex
+	plan *plan.Plan
+}
+
+func (l *lastPlan) set(p *plan.Plan) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.plan = p
+	return nil
+}
+
+func (l *lastPlan) get() *plan.Plan {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.plan
+}
+
+func (a *app) showPlan(p *plan.Plan) {
+	for _, warning := range p.Warnings {
+		a.warn(warning)
+	}
+	fmt.Fprint(a.stdout, p.Text())
+}

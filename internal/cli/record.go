@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"context"
+	"errors"
+
+	"github.com/talosve/talosve/internal/engine"
+	"github.com/talosve/talosve/internal/lifecycle"
+	"github.com/talosve/talosve/internal/pki"
+	"github.com/talosve/talosve/internal/plan"
+	"github.com/talosve/talosve/internal/provider"
+)
+
+// withCluster connects to the cluster in the stack, for a command that only
+// reads. It takes no lock, and works while the values are broken.
+func (a *app) withCluster(ctx context.Context, do func(*target, *lifecycle.Cluster) error) error {
+	return a.withTarget(ctx, needState, func(t *target) error {
+		record, err := t.record(ctx)
+		if err != nil {
+			return err
+		}
+		cluster, err := lifecycle.Open(record, t.settings)
+		if err != nil {
+			return err
+		}
+		defer cluster.Close()
+		return do(t, cluster)
+	})
+}
+
+func (t *target) record(ctx context.Context) (*plan.Record, error) {
+	t.announce()
+	state, err := t.stack.Export(ctx)
+	if errors.Is(err, engine.ErrNoStack) {
+		return nil, t.notDeployed()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return t.recordIn(state)
+}
+
+// recordIn also makes the cluster's secrets known to the masker.
+func (t *target) recordIn(state engine.State) (*plan.Record, error) {
+	if state.Empty {
+		return nil, t.notDeployed()
+	}
+	record, err := provider.RecordOf(state.Deployment)
+	if err != nil {
+		return nil, err
+	}
+	if record == nil {
+		return nil, t.notDeployed()
+	}
+	if bundle, err := pki.Parse([]byte(record.Secrets)); err == nil {
+		t.masker.Add(bundle.Secrets()...)
+	}
+	return record, nil
+}

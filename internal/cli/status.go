@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/talosve/talosve/internal/lifecycle"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "status",
+		Short:   "Show the live cluster; fail when it is unhealthy",
+		Example: examples("deploy status --env dev", "deploy status --env dev --format json"),
+		Args:    cobra.NoArgs,
+	}
+	format := formatFlag(cmd, "text", "json")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return a.withCluster(cmd.Context(), func(_ *target, cluster *lifecycle.Cluster) error {
+			status, err := cluster.Status(cmd.Context())
+			if err != nil {
+				return err
+			}
+			for _, warning := range status.Warnings {
+				a.warn(warning)
+			}
+			if format.value == "json" {
+				err = a.printJSON(status)
+			} else {
+				a.printStatus(status)
+			}
+			if err == nil && !status.Healthy {
+				return fmt.Errorf("%s is unhealthy", status.Cluster)
+			}
+			return err
+		})
+	}
+	return cmd
+}
+
+func (a *app) printStatus(status *lifecycle.Status) {
+	rows := [][]string{{"NODE", "HOST", "ADDRESS", "POWER", "TALOS", "KUBERNETES", "READY", "ETCD"}}
+	for _, node := range status.Nodes {
+		ready := "no"
+		if node.Ready {
+			ready = "yes"
+		}
+		if node.Cordoned {
+			ready += ", cordoned"
+		}
+		rows = append(rows, []string{node.Name, node.Host, node.Address, node.Power, node.TalosVersion, node.KubernetesVersion, ready, node.Etcd})
+	}
+	a.printTable(rows)
+
+	fmt.Fprintf(a.stdout, "\nEndpoint  %s\n", status.Endpoint)
+	if status.VIP != "" {
+		fmt.Fprintf(a.stdout, "VIP       %s, held by %s\n", status.VIP, cmp.Or(status.VIPHolder, "no node"))
+	}
+	fmt.Fprintf(a.stdout, "etcd      %d of %d members healthy; %s\n", status.EtcdHealthy, status.EtcdMembers, tolerance(status))
+	a.printList("Drift, which up would mend:", status.Drift)
+	a.printList("Problems:", status.Problems)
+	if status.Healthy {
+		fmt.Fprintf(a.stdout, "\n%s is healthy.\n", status.Cluster)
+	}
+}
+
+func tolerance(status *lifecycle.Status) string {
+	switch spare := status.FailuresTolerated; {
+	case 2*status.EtcdHealthy <= status.EtcdMembers:
+		return "there is no quorum"
+	case spare <= 0:
+		return "one more failure loses quorum"
+	case spare == 1:
+		return "it can take 1 more failure"
+	default:
+		return fmt.Sprintf("it can take %d more failures", spare)
+	}
+}
+
+func (a *app) printList(title string, items []string) {
+	if len(items) > 0 {
+		fmt.Fprintf(a.stdout, "\n%s\n", title)
+	}
+	for _, item := range items {
+		fmt.Fprintf(a.stdout, "  - %s\n", strings.ReplaceAll(item, "\n", "\n    "))
+	}
+}

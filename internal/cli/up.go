@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/talosve/talosve/internal/engine"
+	"github.com/talosve/talosve/internal/lifecycle"
+	"github.com/talosve/talosve/internal/plan"
+)
+
+func (a *app) upCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "up",
+		Aliases: []string{"apply"},
+		Short:   "Make the cluster match its values",
+		Long:    "Make the cluster match its values: show the plan, ask, and roll it out.\nAfter a failure or an interruption, run it again.",
+		Example: examples("deploy up --env dev --lab", "deploy up --env production --cluster talos --yes"),
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.up(cmd.Context()) },
+	}
+}
+
+func (a *app) up(ctx context.Context) error { return a.upWith(ctx, lifecycle.Request{}) }
+
+// upWith is every command that changes a cluster: an update with a request,
+// under the stack's lock.
+func (a *app) upWith(ctx context.Context, request lifecycle.Request) error {
+	return a.withTarget(ctx, needValues, func(t *target) error { return t.update(ctx, request) })
+}
+
+func (t *target) update(ctx context.Context, request lifecycle.Request) error {
+	if err := t.checkCredentials(); err != nil {
+		return err
+	}
+	t.announce()
+	review, err := t.approval(ctx, request)
+	if err != nil {
+		return err
+	}
+
+	started := time.Now()
+	var heard lastPlan
+	var outputs engine.Outputs
+	onPlan := func(p *plan.Plan) error {
+		_ = heard.set(p)
+		return review(p)
+	}
+	err = t.operate(ctx, operation{request: request, onPlan: onPlan}, func(run engine.Run) (err error) {
+		outputs, err = t.stack.Up(ctx, run)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if p := heard.get(); p != nil && p.HasChanges() {
+		t.sayf("Done in %s.", time.Since(started).Round(100*time.Millisecond))
+	}
+	return t.printSummary(outputs)
+}
+
+// approval returns the check that the update's own plan must pass. With nobody
+// to ask there is no need for a preview, which saves a run of the engine.
+func (t *target) approval(ctx context.Context, request lifecycle.Request) (func(*plan.Plan) error, error) {
+	if t.approved() {
+		return func(p *plan.Plan) error {
+			t.showPlan(p)
+			return nil
+		}, nil
+	}
+	if t.terminal == nil {
+		return nil, errCannotAsk
+	}
+	approved, err := t.preview(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	t.showPlan(approved)
+	if err := approved.Err(); err != nil {
+		return nil, err
+	}
+	if approved.HasChanges() {
+		if err := t.confirm(ctx, "\nApply this plan to "+approved.Cluster+"?"); err != nil {
+			return nil, err
+		}
+	}
+	return func(p *plan.Plan) error { return withinApproval(p, approved) }, nil
+}
+
+// withinApproval fails when p would do something that approved does not.
+func withinApproval(p, approved *plan.Plan) error {
+	for _, step := range p.Steps {
+		if step.Action == plan.Wait || step.Action == plan.Note {
+			continue
+		}
+		if !slices.ContainsFunc(approved.Steps, func(other plan.Step) bool { return sameStep(step, other) }) {
+			return fmt.Errorf("the cluster has changed since the plan was shown, and it would now %s %s in a way "+
+				"that was not approved; nothing was changed: run the command again to see the new plan", step.Action, step.Subject)
+		}
+	}
+	return nil
+}
+
+func sameStep(a, b plan.Step) bool {
+	// Where a new node goes is not settled until it is made.
+	sameDetails := a.Action == plan.Create || slices.Equal(a.Details, b.Details)
+	return a.Subject == b.Subject && a.Action == b.Action && a.Restart == b.Restart && a.APIAway == b.APIAway &&
+		a.Diff == b.Diff && sameDetails
+}
