@@ -19,7 +19,11 @@ type Facts struct {
 	// empty while Talos does not run.
 	Stage string
 	Ready bool
-	Boots int
+	// Frozen means cut off by an injected fault.
+	Frozen bool
+	Boots  int
+	// Drains counts the times that the machine went down with its Node drained.
+	Drains int
 	// MemoryMiB is what the machine last booted with.
 	MemoryMiB               int
 	TalosVersion, Schematic string

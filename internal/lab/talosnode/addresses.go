@@ -1,0 +1,214 @@
+package talosnode
+
+import (
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/siderolabs/talos/pkg/machinery/constants"
+
+	"github.com/talosve/talosve/internal/lab/sim"
+)
+
+// dhcpRetry is how often a machine without any address asks again.
+const dhcpRetry = 500 * time.Millisecond
+
+// claim is an address on a segment.
+type claim struct {
+	segment sim.Segment
+	addr    netip.Addr
+}
+
+// heldAddress is a claim with the two ports that are served on it.
+type heldAddress struct {
+	address     *sim.Address
+	talos, kube port
+}
+
+// port is open for one incarnation of a server. A new one gets no old connection.
+type port struct {
+	incarnation any
+	stop        func()
+}
+
+// serve opens the port for an incarnation, or closes it for nil.
+func (p *port) serve(address *sim.Address, number uint16, incarnation any, handle func(net.Conn)) {
+	if p.incarnation == incarnation {
+		return
+	}
+	if p.stop != nil {
+		p.stop()
+	}
+	*p = port{incarnation: incarnation}
+	if incarnation != nil {
+		p.stop = address.Serve(number, handle)
+	}
+}
+
+func keepLeases(links, before []link) []link {
+	for i, l := range links {
+		for _, old := range before {
+			if l.DHCP && l.Name == old.Name && l.MAC == old.MAC && l.Segment == old.Segment {
+				links[i].Lease = old.Lease
+			}
+		}
+	}
+	return links
+}
+
+func (m *Machine) takeLeases() {
+	if !m.up() {
+		return
+	}
+	waiting := false
+	for i := range m.Session.Links {
+		l := &m.Session.Links[i]
+		if !l.DHCP || l.Lease.IsValid() {
+			continue
+		}
+		if reserved, ok := m.platformInterface(l.MAC); ok && m.Bare && reserved.Address.IsValid() {
+			l.Lease = reserved.Address
+		} else if lease, ok := m.fleet.world.DHCP.Lease(l.Segment, l.MAC); ok {
+			l.Lease = lease.Address
+		} else {
+			waiting = true
+		}
+	}
+	if waiting && len(m.ownAddresses()) == 0 {
+		m.due(time.Now().Add(dhcpRetry))
+	}
+}
+
+// ownAddresses are sorted, as Talos has them, and leave virtual addresses out.
+func (m *Machine) ownAddresses() []claim {
+	if m.Session == nil {
+		return nil
+	}
+	var claims []claim
+	for _, l := range m.Session.Links {
+		for _, address := range l.addresses() {
+			claims = append(claims, claim{l.Segment, address.Addr()})
+		}
+	}
+	slices.SortFunc(claims, func(a, b claim) int { return a.addr.Compare(b.addr) })
+	return slices.Compact(claims)
+}
+
+// addressIn picks as the kubelet and etcd do: the lowest address of the first
+// subnet that has one. A subnet with a leading "!" excludes.
+func (m *Machine) addressIn(subnets []string) (claim, bool) {
+	own := m.ownAddresses()
+	var picked []claim
+	if !slices.ContainsFunc(subnets, func(s string) bool { return !strings.HasPrefix(s, "!") }) {
+		picked = slices.Clone(own)
+	}
+	for _, text := range subnets {
+		text, excluded := strings.CutPrefix(text, "!")
+		subnet, _ := netip.ParsePrefix(text)
+		inside := func(c claim) bool { return subnet.Contains(c.addr) || c.addr.String() == text }
+		if excluded {
+			picked = slices.DeleteFunc(picked, inside)
+			continue
+		}
+		for _, c := range own {
+			if inside(c) {
+				picked = append(picked, c)
+			}
+		}
+	}
+	if len(picked) == 0 {
+		return claim{}, false
+	}
+	return picked[0], true
+}
+
+// answeringAddresses are those at which the machine can be reached. A virtual
+// address on a link of another subnet is not: nobody looks for it there.
+func (m *Machine) answeringAddresses() []claim {
+	if m.Session == nil || !m.Session.Up {
+		return nil
+	}
+	claims := m.ownAddresses()
+	for _, l := range m.Session.Links {
+		for _, vip := range m.heldVIPs(l) {
+			if slices.ContainsFunc(l.addresses(), func(p netip.Prefix) bool { return p.Contains(vip.Addr()) }) {
+				claims = append(claims, claim{l.Segment, vip.Addr()})
+			}
+		}
+	}
+	return claims
+}
+
+func (m *Machine) dropAddresses() {
+	wanted := m.answeringAddresses()
+	for c, held := range m.held {
+		if !slices.Contains(wanted, c) {
+			held.address.Release()
+			delete(m.held, c)
+		}
+	}
+}
+
+func (m *Machine) releaseAddresses() {
+	for _, held := range m.held {
+		held.address.Release()
+	}
+	clear(m.held)
+}
+
+// syncAddresses makes the network show the machine's addresses and open ports.
+func (m *Machine) syncAddresses() {
+	m.dropAddresses()
+	for _, c := range m.answeringAddresses() {
+		held := m.held[c]
+		if held == nil {
+			if m.Frozen {
+				continue
+			}
+			held = &heldAddress{address: m.claim(c)}
+			m.held[c] = held
+		}
+		held.address.SetSilent(m.Frozen)
+		held.talos.serve(held.address, constants.ApidPort, m.talosIncarnation(), m.acceptTalos)
+		if m.controlPlane() {
+			held.kube.serve(held.address, m.Settings.APIPort, m.kubeIncarnation(), m.acceptKubernetes)
+		}
+	}
+}
+
+func (m *Machine) claim(c claim) *sim.Address {
+	m.fleet.dropBalancerAt(c.addr)
+	wish := sim.Claim{Segment: c.segment, Addr: c.addr, Owner: m.label()}
+	if m.cluster != nil {
+		wish.Cluster = m.cluster.Name
+	}
+	return m.fleet.world.Net.Claim(wish)
+}
+
+// reaches reports whether the machine has a way to a segment.
+func (m *Machine) reaches(segment sim.Segment) bool {
+	return m.up() && slices.ContainsFunc(m.Session.Links, func(l link) bool {
+		return (len(l.Static) > 0 || l.Lease.IsValid()) && m.fleet.world.Net.Connected(l.Segment, segment)
+	})
+}
+
+// online stands for a way to the registries and the discovery service.
+func (m *Machine) online() bool { return m.reachesMachine(m) }
+
+func (m *Machine) reachesMachine(other *Machine) bool {
+	return other.up() && slices.ContainsFunc(other.Session.Links, func(l link) bool {
+		return (len(l.Static) > 0 || l.Lease.IsValid()) && m.reaches(l.Segment)
+	})
+}
+
+// holds returns the segment on which the machine answers at an address.
+func (m *Machine) holds(addr netip.Addr) (sim.Segment, bool) {
+	for c := range m.held {
+		if c.addr == addr && !m.Frozen {
+			return c.segment, true
+		}
+	}
+	return sim.Segment{}, false
+}

@@ -1,0 +1,233 @@
+package talosnode
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/talosve/talosve/internal/lab/etcdsim"
+)
+
+// etcdData is the identity that /var/lib/etcd holds.
+type etcdData struct {
+	Cluster uint64 `json:"cluster"`
+	Member  uint64 `json:"member"`
+}
+
+// etcdService is the state of the service in one boot.
+type etcdService struct {
+	Bootstrap *bootstrap `json:"bootstrap,omitempty"`
+	// PromoteAt is set in the boot in which the member joined. A learner that
+	// reboots before then stays one.
+	PromoteAt time.Time `json:"promoteAt,omitzero"`
+	// Up ends the boot sequence: etcd has been healthy, or was bootstrapped.
+	Up      bool   `json:"up,omitempty"`
+	Left    bool   `json:"left,omitempty"`
+	Failure string `json:"failure,omitempty"`
+}
+
+type bootstrap struct {
+	At            time.Time `json:"at"`
+	Recover       bool      `json:"recover,omitempty"`
+	SkipHashCheck bool      `json:"skipHashCheck,omitempty"`
+}
+
+// etcdStore is the store of which the machine has data, even stale data.
+func (m *Machine) etcdStore() *store {
+	if data := m.Disk.Ephemeral.Etcd; data != nil {
+		return m.cluster.store(data.Cluster)
+	}
+	return nil
+}
+
+// etcdMember is nil unless the local etcd runs.
+func (m *Machine) etcdMember() *etcdsim.Member {
+	if s := m.etcdStore(); s != nil && m.started() && m.controlPlane() {
+		return s.Etcd.Member(m.Disk.Ephemeral.Etcd.Member)
+	}
+	return nil
+}
+
+// etcdHasLeader reports whether the local etcd is in touch with a quorum.
+func (m *Machine) etcdHasLeader() bool {
+	member := m.etcdMember()
+	return member != nil && member.Up && m.etcdStore().Etcd.HasQuorum()
+}
+
+func (m *Machine) etcdHealthy() bool { return m.etcdHasLeader() && !m.etcdMember().Learner }
+
+// etcdPeer is the machine whose etcd answers a client that tries them all.
+func (m *Machine) etcdPeer() *Machine {
+	candidates := append([]*Machine{m}, m.knownPlanes()...)
+	if at := slices.IndexFunc(candidates, (*Machine).etcdHealthy); at >= 0 {
+		return candidates[at]
+	}
+	if at := slices.IndexFunc(candidates, func(peer *Machine) bool { return peer.etcdMember() != nil }); at >= 0 {
+		return candidates[at]
+	}
+	return nil
+}
+
+func (c *cluster) runEtcd(why cause) {
+	for _, s := range c.Stores {
+		c.markMembers(s)
+		c.judgeQuorum(s, why)
+	}
+	for _, m := range c.planes {
+		m.bootstrapEtcd()
+	}
+	// A promotion makes room for the next learner.
+	for progress := true; progress; {
+		progress = false
+		for _, m := range c.planes {
+			progress = m.joinEtcd() || m.promoteEtcd() || progress
+		}
+	}
+	for _, m := range c.planes {
+		if m.etcdHealthy() {
+			m.Session.Etcd.Up = true
+		}
+	}
+}
+
+// markMembers tells etcd which members run and can reach most of the others.
+func (c *cluster) markMembers(s *store) {
+	places := map[uint64]claim{}
+	for _, m := range c.planes {
+		if m.etcdStore() != s || m.etcdMember() == nil {
+			continue
+		}
+		if at, ok := m.addressIn(m.Settings.EtcdSubnets); ok {
+			places[m.etcdMember().ID] = at
+		}
+	}
+	for _, member := range s.Etcd.Members {
+		at, runs := places[member.ID]
+		reached := 0
+		for _, other := range places {
+			if c.fleet.world.Net.Connected(at.segment, other.segment) {
+				reached++
+			}
+		}
+		if !runs || 2*reached <= len(places) {
+			s.Etcd.Stop(member.ID)
+		} else if s.Etcd.Start(member.ID, member.Name) == nil {
+			member.Address = at.addr
+		}
+	}
+}
+
+func (m *Machine) bootstrapEtcd() {
+	if !m.started() || m.Session.Etcd.Bootstrap == nil || !m.due(m.Session.Etcd.Bootstrap.At) {
+		return
+	}
+	at, ok := m.addressIn(m.Settings.EtcdSubnets)
+	if !ok {
+		return
+	}
+	c, request := m.cluster, m.Session.Etcd.Bootstrap
+	m.Session.Etcd.Bootstrap = nil
+
+	s := &store{kube: m.fleet.newKubernetes(), Quorum: true}
+	if request.Recover {
+		if err := m.restoreInto(s, request.SkipHashCheck); err != nil {
+			s.kube.Close()
+			m.Session.Etcd.Failure = "Failed to run pre stage: " + err.Error()
+			return
+		}
+		c.Restores++
+		if slices.ContainsFunc(c.Stores, func(old *store) bool { return old.Quorum }) {
+			c.secondEtcd(m.label(), "restored a snapshot while the old etcd cluster had quorum")
+		} else {
+			c.restored()
+		}
+	} else {
+		if c.Bootstraps+c.Restores > 0 {
+			c.secondEtcd(m.label(), "was bootstrapped although the cluster had been already")
+		}
+		c.Bootstraps++
+	}
+	var id uint64
+	s.Etcd, id = etcdsim.New(m.Settings.Hostname, at.addr)
+	m.Disk.Ephemeral.Etcd = &etcdData{Cluster: s.Etcd.ID, Member: id}
+	c.Stores = append(c.Stores, s)
+}
+
+func (m *Machine) restoreInto(s *store, skipHashCheck bool) error {
+	snapshot := m.Disk.Ephemeral.Snapshot
+	if len(snapshot) == 0 {
+		return errors.New("error verifying snapshot: stat /var/lib/etcd.snapshot: no such file or directory")
+	}
+	objects, err := etcdsim.Restore(snapshot, skipHashCheck)
+	if err == nil && objects != nil {
+		err = s.kube.Import(objects)
+	}
+	if err != nil {
+		return fmt.Errorf("error recovering from the snapshot: %w", err)
+	}
+	m.Disk.Ephemeral.Snapshot = nil
+	// No kubelet has reported to this store yet.
+	for _, node := range s.kube.Nodes() {
+		s.kube.StopKubelet(node.Name, 0)
+	}
+	return nil
+}
+
+// joinEtcd is one attempt of a control plane that has no data.
+func (m *Machine) joinEtcd() bool {
+	if !m.started() || m.Disk.Ephemeral.Etcd != nil {
+		return false
+	}
+	service := &m.Session.Etcd
+	if service.Left || service.Failure != "" || service.Bootstrap != nil || m.Session.Sequence != nil {
+		return false
+	}
+	at, ok := m.addressIn(m.Settings.EtcdSubnets)
+	peer := m.etcdPeer()
+	if !ok || peer == nil {
+		return false
+	}
+	etcd := peer.etcdStore().Etcd
+	for _, member := range slices.Clone(etcd.Members) {
+		if member.Name == m.Settings.Hostname && etcd.Remove(member.ID) != nil {
+			return false
+		}
+	}
+	id, err := etcd.AddLearner(at.addr)
+	if err != nil || etcd.Start(id, m.Settings.Hostname) != nil {
+		return false
+	}
+	m.Disk.Ephemeral.Etcd = &etcdData{Cluster: etcd.ID, Member: id}
+	service.PromoteAt = time.Now().Add(m.fleet.world.Profile.EtcdJoin)
+	m.cluster.markMembers(peer.etcdStore())
+	return true
+}
+
+func (m *Machine) promoteEtcd() bool {
+	member := m.etcdMember()
+	if member == nil || !member.Learner || m.Session.Etcd.PromoteAt.IsZero() || !m.due(m.Session.Etcd.PromoteAt) {
+		return false
+	}
+	return m.etcdStore().Etcd.Promote(member.ID) == nil
+}
+
+// leaveEtcd is one attempt. It is not done while waiting could help.
+func (m *Machine) leaveEtcd() (done bool, err error) {
+	peer := m.etcdPeer()
+	switch {
+	case peer == nil:
+		return false, nil
+	case m.Disk.Ephemeral.Etcd == nil:
+		return true, errors.New("failed to get local etcd member ID: resource not found")
+	}
+	switch err := peer.etcdStore().Etcd.Remove(m.Disk.Ephemeral.Etcd.Member); {
+	case errors.Is(err, etcdsim.ErrUnhealthy):
+		return false, nil
+	case err != nil && !errors.Is(err, etcdsim.ErrMemberNotFound):
+		return true, err
+	}
+	m.Disk.Ephemeral.Etcd, m.Session.Etcd.Left = nil, true
+	m.settle()
+	return true, nil
+}

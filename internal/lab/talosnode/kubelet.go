@@ -1,0 +1,196 @@
+package talosnode
+
+import (
+	"fmt"
+	"net/netip"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/siderolabs/talos/pkg/machinery/constants"
+
+	"github.com/talosve/talosve/internal/lab/kubeapi"
+)
+
+// never is longer than any lab lives.
+const never = 100 * 365 * 24 * time.Hour
+
+// kubelet is the state of the kubelet in one boot.
+type kubelet struct {
+	// Started covers the settings with which it last registered.
+	Started string `json:"started,omitempty"`
+	// Reporting means that Store hears from it, as Node.
+	Reporting bool      `json:"reporting,omitempty"`
+	Store     uint64    `json:"store,omitempty"`
+	Node      string    `json:"node,omitempty"`
+	ReadyAt   time.Time `json:"readyAt,omitzero"`
+	Failure   string    `json:"failure,omitempty"`
+	// Metadata and Pods cover what was last sent.
+	Metadata string `json:"metadata,omitempty"`
+	Pods     string `json:"pods,omitempty"`
+}
+
+func (m *Machine) runKubelet() {
+	if !m.started() {
+		m.stopKubelet(true)
+		return
+	}
+	k := &m.Session.Kubelet
+	at, addressed := m.addressIn(m.Settings.Kubelet.Subnets)
+	server := m.apiServer()
+	if server == nil || !addressed {
+		// Only a running control plane can notice that a kubelet has gone quiet.
+		if s := m.cluster.store(k.Store); s != nil && m.cluster.serves(s) {
+			m.stopKubelet(true)
+		}
+		return
+	}
+	s, settings := server.etcdStore(), m.Settings.Kubelet
+	wanted := fmt.Sprint(settings.Digest, settings.Node, at.addr, m.Session.Sick)
+	if k.Store != s.Etcd.ID || k.Node != settings.Node {
+		m.stopKubelet(true)
+	}
+	if k.Started != wanted || !k.Reporting && k.Failure == "" {
+		m.connectKubelet(s, k.Started != wanted)
+		k.Started = wanted
+	}
+	if k.Reporting {
+		m.sendMetadata(s)
+		m.sendStaticPods(s)
+	}
+}
+
+func (c *cluster) serves(s *store) bool {
+	for _, m := range c.planes {
+		if m.servesAPI() && m.etcdStore() == s {
+			return true
+		}
+	}
+	return false
+}
+
+// connectKubelet registers the Node only when the kubelet has just started. One
+// that merely finds an API server again does not bring a deleted Node back.
+func (m *Machine) connectKubelet(s *store, justStarted bool) {
+	k, profile := &m.Session.Kubelet, m.fleet.world.Profile
+	first := k.Started == ""
+	switch {
+	case first && m.Session.Warm:
+		k.ReadyAt = m.Session.UpAt.Add(share(profile.Restart, 1-warmBootShare))
+	case first:
+		k.ReadyAt = time.Now().Add(profile.NodeReady)
+	}
+	k.Store, k.Node, k.Failure, k.Metadata, k.Pods = s.Etcd.ID, m.Settings.Kubelet.Node, "", "", ""
+	if _, exists := s.kube.Node(k.Node); !exists && !justStarted {
+		s.kube.ResumeKubelet(m.kubeletReport())
+	} else if err := s.kube.StartKubelet(m.kubeletReport()); err != nil {
+		k.Failure = err.Error()
+		m.stopKubelet(false)
+		return
+	}
+	k.Reporting, m.Disk.Ephemeral.Joined = true, true
+	if first {
+		s.kube.Uncordon(k.Node)
+		if m.Session.Warm && m.accused() {
+			m.cluster.livesOn()
+		}
+	}
+}
+
+// resumeKubelet tells freshly loaded objects of a kubelet that was running.
+func (m *Machine) resumeKubelet() {
+	if m.Session == nil || !m.Session.Kubelet.Reporting {
+		return
+	}
+	if s := m.cluster.store(m.Session.Kubelet.Store); s != nil {
+		s.kube.ResumeKubelet(m.kubeletReport())
+		m.Session.Kubelet.Pods = ""
+	}
+}
+
+func (m *Machine) stopKubelet(abruptly bool) {
+	if m.Session == nil || !m.Session.Kubelet.Reporting {
+		return
+	}
+	k := &m.Session.Kubelet
+	k.Reporting = false
+	var unnoticed time.Duration
+	if abruptly {
+		// Forty seconds under the benchmark profile, as in Kubernetes.
+		unnoticed = 4 * m.fleet.world.Profile.Restart
+	}
+	if s := m.cluster.store(k.Store); s != nil {
+		s.kube.StopKubelet(k.Node, unnoticed)
+	}
+}
+
+func (m *Machine) kubeletReport() kubeapi.Kubelet {
+	settings := m.Settings.Kubelet
+	report := kubeapi.Kubelet{
+		Name: settings.Node, Version: imageTag(settings.Image),
+		OSImage:          m.operatingSystem(),
+		KernelVersion:    constants.DefaultKernelVersion,
+		ContainerRuntime: "containerd://" + constants.DefaultContainerdVersion,
+		BootID:           m.Session.BootID, SystemUUID: m.Hardware.UUID,
+		MachineID: strings.ReplaceAll(m.Hardware.UUID, "-", ""),
+		CPUs:      m.Hardware.Cores, MemoryBytes: int64(m.Hardware.MemoryMiB) << 20,
+		Labels: settings.OwnLabels, Taints: settings.OwnTaints,
+		ReadyAfter: max(0, time.Until(m.Session.Kubelet.ReadyAt)),
+	}
+	if at, ok := m.addressIn(settings.Subnets); ok {
+		report.Addresses = []netip.Addr{at.addr}
+	}
+	if m.Session.Sick {
+		report.ReadyAfter = never
+	}
+	return report
+}
+
+func (m *Machine) operatingSystem() string { return "Talos (" + m.Session.Image.Version + ")" }
+
+func (m *Machine) sendMetadata(s *store) {
+	k, settings := &m.Session.Kubelet, m.Settings.Kubelet
+	metadata := kubeapi.Metadata{
+		Labels: settings.Labels, Annotations: settings.Annotations, Taints: settings.Taints, Admin: m.controlPlane(),
+	}
+	// Talos only logs a refusal, and it would be refused again.
+	if wanted := fmt.Sprint(metadata); k.Metadata != wanted {
+		_ = s.kube.ApplyMetadata(k.Node, metadata)
+		k.Metadata = wanted
+	}
+}
+
+func (m *Machine) sendStaticPods(s *store) {
+	if !m.controlPlane() {
+		return
+	}
+	var pods []kubeapi.StaticPod
+	for _, p := range m.Session.Pods {
+		if p.Running != nil {
+			pods = append(pods, kubeapi.StaticPod{
+				Name: p.Running.Name, Image: p.Running.Image, Ready: m.podReady(p),
+				Annotations: map[string]string{constants.AnnotationStaticPodConfigVersion: strconv.Itoa(p.RunningVersion)},
+			})
+		}
+	}
+	if k, wanted := &m.Session.Kubelet, fmt.Sprint(pods); k.Pods != wanted {
+		s.kube.SetStaticPods(k.Node, pods)
+		k.Pods = wanted
+	}
+}
+
+func (m *Machine) drained() bool {
+	node, ok := m.node()
+	return ok && m.cluster.store(m.Session.Kubelet.Store).kube.Drained(node.Name)
+}
+
+// node is the machine's Node, as far as its kubelet has one.
+func (m *Machine) node() (kubeapi.NodeInfo, bool) {
+	if m.Session == nil {
+		return kubeapi.NodeInfo{}, false
+	}
+	if s := m.cluster.store(m.Session.Kubelet.Store); s != nil {
+		return s.kube.Node(m.Session.Kubelet.Node)
+	}
+	return kubeapi.NodeInfo{}, false
+}

@@ -1,0 +1,71 @@
+package talosnode
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/siderolabs/talos/pkg/machinery/nethelpers"
+	"github.com/siderolabs/talos/pkg/machinery/resources/k8s"
+	"github.com/siderolabs/talos/pkg/machinery/resources/network"
+)
+
+func (m *Machine) hostnameStatus() []*network.HostnameStatus {
+	hostname, domain := m.currentHostname()
+	return one(with(network.NewHostnameStatus(network.NamespaceName, network.HostnameID),
+		network.HostnameStatusSpec{Hostname: hostname, Domainname: domain}))
+}
+
+func (m *Machine) linkStatuses() []*network.LinkStatus {
+	all := one(with(network.NewLinkStatus(network.NamespaceName, "lo"), network.LinkStatusSpec{
+		Index: 1, Type: nethelpers.LinkLoopbck, HardwareAddr: make(nethelpers.HardwareAddr, 6), MTU: 65536, LinkState: true,
+	}))
+	for _, l := range m.Session.Links {
+		all = append(all, l.status())
+	}
+	return all
+}
+
+func (m *Machine) addressStatuses() (all []*network.AddressStatus) {
+	add := func(name string, index uint32, address netip.Prefix, scope nethelpers.Scope) {
+		family := nethelpers.FamilyInet4
+		if address.Addr().Is6() {
+			family = nethelpers.FamilyInet6
+		}
+		all = append(all, with(network.NewAddressStatus(network.NamespaceName, network.AddressID(name, address)), network.AddressStatusSpec{
+			Address: address, Local: address.Addr(), LinkName: name, LinkIndex: index, Family: family, Scope: scope,
+		}))
+	}
+	add("lo", 1, netip.MustParsePrefix("127.0.0.1/8"), nethelpers.ScopeHost)
+	for _, l := range m.Session.Links {
+		for _, address := range append(m.heldVIPs(l), l.addresses()...) {
+			add(l.Name, l.kernelIndex(), address, nethelpers.ScopeGlobal)
+		}
+	}
+	return all
+}
+
+// currentAddresses are sorted, and include the virtual addresses that are held.
+func (m *Machine) currentAddresses() (all []netip.Prefix) {
+	for _, l := range m.Session.Links {
+		all = slices.Concat(all, l.addresses(), m.heldVIPs(l))
+	}
+	slices.SortFunc(all, func(a, b netip.Prefix) int { return a.Addr().Compare(b.Addr()) })
+	return all
+}
+
+func (m *Machine) nodeAddresses() (all []*network.NodeAddress) {
+	add := func(id string, addresses []netip.Prefix) {
+		all = append(all, with(network.NewNodeAddress(network.NamespaceName, id), network.NodeAddressSpec{Addresses: addresses}))
+	}
+	current := m.currentAddresses()
+	if first, ok := m.addressIn(nil); ok {
+		add(network.NodeAddressDefaultID, slices.DeleteFunc(slices.Clone(current), func(p netip.Prefix) bool { return p.Addr() != first.addr }))
+	}
+	for _, id := range []string{network.NodeAddressCurrentID, network.NodeAddressRoutedID, network.NodeAddressAccumulativeID} {
+		add(id, current)
+		if m.Session.Configured {
+			add(network.FilteredNodeAddressID(id, k8s.NodeAddressFilterNoK8s), current)
+		}
+	}
+	return all
+}

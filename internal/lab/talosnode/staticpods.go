@@ -1,0 +1,158 @@
+package talosnode
+
+import (
+	"slices"
+	"time"
+
+	"github.com/siderolabs/talos/pkg/machinery/config"
+)
+
+// The control plane's static pods.
+const (
+	apiServerPod         = "kube-apiserver"
+	controllerManagerPod = "kube-controller-manager"
+	schedulerPod         = "kube-scheduler"
+)
+
+// podSettings is what a config asks of one static pod.
+type podSettings struct {
+	Name  string `json:"name"`
+	Image string `json:"image"`
+	// Config covers the pod's config resource, and Secrets its certificates.
+	Config  string `json:"config"`
+	Secrets string `json:"secrets"`
+	// Names and Issuers are the API server's extra certificate names, and the
+	// issuers of the service-account tokens that it accepts.
+	Names   []string `json:"names,omitempty"`
+	Issuers []string `json:"issuers,omitempty"`
+}
+
+// staticPod follows its settings with a delay, as a kubelet does.
+type staticPod struct {
+	Wanted podSettings `json:"wanted"`
+	// Version is that of the config resource, which starts anew at each boot.
+	Version int `json:"version"`
+
+	// Running is nil until etcd is healthy.
+	Running        *podSettings `json:"running,omitempty"`
+	RunningVersion int          `json:"runningVersion,omitempty"`
+	ReplaceAt      time.Time    `json:"replaceAt,omitzero"`
+	StartedAt      time.Time    `json:"startedAt,omitzero"`
+	ReadyAt        time.Time    `json:"readyAt,omitzero"`
+	Ready          bool         `json:"ready,omitempty"`
+}
+
+func readPods(cfg config.Provider) []podSettings {
+	cluster, raw := cfg.Cluster(), cfg.RawV1Alpha1().ClusterConfig
+	endpoint := cluster.Endpoint()
+	names := append([]string{
+		endpoint.Hostname(), "localhost", "127.0.0.1", "kubernetes", "kubernetes.default", "kubernetes.default.svc",
+		"kubernetes.default.svc." + cluster.Network().DNSDomain(),
+	}, cluster.CertSANs()...)
+	if addrs, err := cluster.Network().APIServerIPs(); err == nil {
+		for _, addr := range addrs {
+			names = append(names, addr.String())
+		}
+	}
+	issuers := cluster.APIServer().ExtraArgs()["service-account-issuer"]
+	if len(issuers) == 0 {
+		issuers = []string{endpoint.String()}
+	}
+	secrets := digest(names)
+
+	api := raw.APIServerConfig.DeepCopy()
+	if api != nil {
+		api.CertSANs = nil
+	}
+	pods := []podSettings{{
+		Name: apiServerPod, Image: cluster.APIServer().Image(), Secrets: secrets, Names: names, Issuers: issuers,
+		Config: digest(api, endpoint.String(), cluster.LocalAPIServerPort(), cluster.Network().ServiceCIDRs()),
+	}}
+	if !cfg.Machine().Controlplane().ControllerManager().Disabled() {
+		pods = append(pods, podSettings{
+			Name: controllerManagerPod, Image: cluster.ControllerManager().Image(), Secrets: secrets,
+			Config: digest(raw.ControllerManagerConfig, cluster.Network().PodCIDRs(), cluster.Network().ServiceCIDRs()),
+		})
+	}
+	if !cfg.Machine().Controlplane().Scheduler().Disabled() {
+		pods = append(pods, podSettings{
+			Name: schedulerPod, Image: cluster.Scheduler().Image(), Secrets: secrets, Config: digest(raw.SchedulerConfig),
+		})
+	}
+	return pods
+}
+
+func (m *Machine) runStaticPods() {
+	if !m.configured() {
+		return
+	}
+	pods := make([]staticPod, len(m.Settings.Pods))
+	for i, wanted := range m.Settings.Pods {
+		if old := m.pod(wanted.Name); old != nil {
+			pods[i] = *old
+		}
+		pods[i].want(wanted)
+		m.runPod(&pods[i])
+	}
+	m.Session.Pods = pods
+
+	if m.servesAPI() {
+		c, issuers := m.cluster, m.pod(apiServerPod).Running.Issuers
+		if c.FirstIssuer == "" {
+			c.FirstIssuer = issuers[0]
+		}
+		c.RejectedOldTokens = c.RejectedOldTokens || !slices.Contains(issuers, c.FirstIssuer)
+	}
+}
+
+func (p *staticPod) want(wanted podSettings) {
+	if wanted.Config != p.Wanted.Config {
+		p.Version++
+	}
+	if p.Running != nil && (wanted.Config != p.Wanted.Config || wanted.Secrets != p.Wanted.Secrets) {
+		// The old pod stays Ready for a moment: only its annotation tells.
+		p.ReplaceAt = time.Now().Add(replyTime)
+	}
+	p.Wanted = wanted
+}
+
+func (m *Machine) runPod(p *staticPod) {
+	profile := m.fleet.world.Profile
+	start := func(delay time.Duration) {
+		wanted := p.Wanted
+		p.Running, p.RunningVersion = &wanted, p.Version
+		p.ReplaceAt, p.StartedAt, p.ReadyAt = time.Time{}, time.Now(), time.Now().Add(delay)
+	}
+	switch {
+	case m.etcdMember() == nil:
+		p.Running = nil
+	case p.Running == nil && m.etcdHealthy() && m.Session.Warm:
+		start(share(profile.Restart, warmAPIShare))
+	case p.Running == nil && m.etcdHealthy():
+		start(profile.APIServer)
+	case p.Running != nil && !p.ReplaceAt.IsZero() && m.due(p.ReplaceAt):
+		start(max(leastRestart, share(profile.Restart, warmAPIShare)))
+	}
+	p.Ready = p.Running != nil && m.due(p.ReadyAt)
+}
+
+func (m *Machine) pod(name string) *staticPod {
+	for i := range m.Session.Pods {
+		if m.Session.Pods[i].Wanted.Name == name {
+			return &m.Session.Pods[i]
+		}
+	}
+	return nil
+}
+
+// listensForKubernetes means that the API server runs, with quorum or without.
+func (m *Machine) listensForKubernetes() bool {
+	return m.started() && m.etcdMember() != nil && m.pod(apiServerPod) != nil && m.pod(apiServerPod).Ready
+}
+
+func (m *Machine) servesAPI() bool { return m.listensForKubernetes() && m.etcdHealthy() }
+
+// podReady is the kubelet's verdict. The API server's probe needs etcd.
+func (m *Machine) podReady(p staticPod) bool {
+	return p.Ready && (p.Wanted.Name != apiServerPod || m.etcdHealthy())
+}

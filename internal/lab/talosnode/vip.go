@@ -1,0 +1,64 @@
+package talosnode
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+)
+
+// MoveVIP makes the holders of a cluster's virtual addresses give them up.
+func (f *Fleet) MoveVIP(cluster string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	c := f.clusterNamed(cluster)
+	if c == nil || f.closed {
+		return
+	}
+	for vip, candidates := range c.vipCandidates() {
+		holder := slices.Index(candidates, f.byID[c.VIPs[vip]])
+		c.VIPs[vip] = candidates[(holder+1)%len(candidates)].ID
+	}
+	c.settle(injected)
+	f.announce()
+}
+
+// vipCandidates are the control planes with a healthy etcd, by the virtual
+// addresses that they were given.
+func (c *cluster) vipCandidates() map[netip.Addr][]*Machine {
+	candidates := map[netip.Addr][]*Machine{}
+	for _, m := range c.planes {
+		if !m.etcdHealthy() {
+			continue
+		}
+		for _, l := range m.Session.Links {
+			for _, vip := range l.VIPs {
+				candidates[vip] = append(candidates[vip], m)
+			}
+		}
+	}
+	return candidates
+}
+
+// electVIPs leaves an address with its holder, unless that has no API server
+// and another candidate has one.
+func (c *cluster) electVIPs() {
+	before := maps.Clone(c.VIPs)
+	c.VIPs = map[netip.Addr]string{}
+	for vip, candidates := range c.vipCandidates() {
+		if serving := slices.DeleteFunc(slices.Clone(candidates), func(m *Machine) bool { return !m.servesAPI() }); len(serving) > 0 {
+			candidates = serving
+		}
+		holder := slices.IndexFunc(candidates, func(m *Machine) bool { return m.ID == before[vip] })
+		c.VIPs[vip] = candidates[max(holder, 0)].ID
+	}
+}
+
+func (m *Machine) heldVIPs(l link) []netip.Prefix {
+	var held []netip.Prefix
+	for _, vip := range l.VIPs {
+		if m.cluster != nil && m.cluster.VIPs[vip] == m.ID {
+			held = append(held, netip.PrefixFrom(vip, vip.BitLen()))
+		}
+	}
+	return held
+}
