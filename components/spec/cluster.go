@@ -51,6 +51,10 @@ type Settings struct {
 	Patches []Patch `json:"patches,omitempty"`
 	Rollout Rollout `json:"rollout,omitzero"`
 
+	// Sensitive lists strings, such as a password within a patch, that are
+	// masked wherever they would be shown.
+	Sensitive []string `json:"sensitive,omitempty"`
+
 	// Addons are installed in this order. With the Cilium CNI, an add-on named
 	// "cilium" adjusts the built-in one.
 	Addons []Addon `json:"addons,omitempty"`

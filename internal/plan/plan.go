@@ -24,6 +24,7 @@ type Plan struct {
 	Refusals []string `json:"refusals"`
 
 	stages map[stage.Stage]bool
+	work   map[string]Work
 }
 
 // Node places a node, wanted or departing, in the picture of the cluster.

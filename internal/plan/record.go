@@ -23,6 +23,8 @@ type Record struct {
 	// Contract fixes the shape of the machine configs, whatever Talos they run on.
 	Contract                string `json:"contract"`
 	ScheduleOnControlPlanes bool   `json:"scheduleOnControlPlanes"`
+	// Established is set once etcd has been seen to exist.
+	Established bool `json:"established,omitempty"`
 	// Issuer signs service-account tokens. It outlives a move of the endpoint.
 	Issuer string `json:"issuer,omitempty"`
 
@@ -67,4 +69,13 @@ func ParseRecord(stored string) (*Record, error) {
 			record.Format, RecordFormat)
 	}
 	return &record, nil
+}
+
+func (m Machine) mac(nic string) string {
+	for _, kept := range m.NICs {
+		if kept.Name == nic {
+			return kept.MAC
+		}
+	}
+	return ""
 }

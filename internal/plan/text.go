@@ -65,11 +65,14 @@ func (p *Plan) Text() string {
 	return text.String()
 }
 
-// Summary gives one line for each step.
-func (p *Plan) Summary() []string {
-	lines := make([]string, len(p.Steps))
-	for i, step := range p.Steps {
-		lines[i] = fmt.Sprintf("%s %s: %s", step.Action, step.Subject, strings.Join(step.Details, "; "))
+// Drift gives one line for each step that changes something.
+func (p *Plan) Drift() []string {
+	lines := []string{}
+	for _, step := range p.Steps {
+		if step.Action != Wait && step.Action != Note {
+			details := strings.TrimSuffix(strings.Join(step.Details, "; "), ":")
+			lines = append(lines, fmt.Sprintf("%s (%s): %s", step.Subject, step.Action, details))
+		}
 	}
 	return lines
 }
@@ -96,4 +99,18 @@ func plural(n int, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// Mask passes all of the plan's free text through mask.
+func (p *Plan) Mask(mask func(string) string) {
+	lines := [][]string{p.Warnings, p.Refusals}
+	for i := range p.Steps {
+		p.Steps[i].Diff = mask(p.Steps[i].Diff)
+		lines = append(lines, p.Steps[i].Details)
+	}
+	for _, texts := range lines {
+		for i := range texts {
+			texts[i] = mask(texts[i])
+		}
+	}
 }

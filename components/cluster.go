@@ -1,0 +1,106 @@
+package components
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"github.com/talosve/talosve/components/spec"
+)
+
+// TalosClusterArgs describe a cluster.
+type TalosClusterArgs struct {
+	spec.Settings
+
+	// Parts declares the cluster's parts, by passing it to their constructors.
+	Parts func(cluster *TalosCluster) error
+}
+
+// TalosCluster is a Kubernetes cluster of Talos nodes. Its outputs resolve once
+// the whole cluster is healthy.
+type TalosCluster struct {
+	pulumi.ResourceState
+
+	// Endpoint is the URL of the Kubernetes API.
+	Endpoint pulumi.StringOutput
+	Nodes    NodeArrayOutput
+
+	// Talosconfig and Kubeconfig are an administrator's, and secret.
+	Talosconfig pulumi.StringOutput
+	Kubeconfig  pulumi.StringOutput
+	// ClientConfiguration holds Talosconfig's ca_certificate, client_certificate
+	// and client_key, each as base64. It is secret.
+	ClientConfiguration pulumi.StringMapOutput
+
+	name    string
+	open    bool
+	desired spec.Cluster
+	// late holds the parts of desired that other resources' outputs fill in.
+	late []lateValue
+
+	groups                      []*group
+	network, router, management pulumi.Resource
+}
+
+// lateValue is an input, and where it goes once it is known.
+type lateValue struct {
+	input pulumi.StringInput
+	set   func(cluster *spec.Cluster, value string) error
+}
+
+// NewTalosCluster declares a cluster and its parts. To guard it against destroy
+// use Settings.Protect: the pulumi.Protect option would also forbid removing a node.
+func NewTalosCluster(ctx *pulumi.Context, name string, args *TalosClusterArgs, opts ...pulumi.ResourceOption) (*TalosCluster, error) {
+	if args == nil || args.Parts == nil {
+		return nil, fmt.Errorf("cluster %s has no Parts: it needs at least a TalosControlPlane", name)
+	}
+	c := &TalosCluster{name: name, open: true, desired: spec.Cluster{Settings: args.Settings}}
+	if c.desired.Name == "" {
+		c.desired.Name = name
+	}
+	if err := ctx.RegisterComponentResource(clusterToken, name, c, opts...); err != nil {
+		return nil, err
+	}
+	resolve := c.deferOutputs(ctx)
+
+	err := args.Parts(c)
+	c.open = false
+	if err != nil {
+		return nil, err
+	}
+	health, err := c.declareStages(ctx)
+	if err != nil {
+		return nil, err
+	}
+	resolve(health)
+	return c, ctx.RegisterResourceOutputs(c, pulumi.Map{"endpoint": c.Endpoint})
+}
+
+// add registers a part as the cluster's child.
+func (c *TalosCluster) add(ctx *pulumi.Context, token, name string, part pulumi.ComponentResource, opts []pulumi.ResourceOption) error {
+	if c == nil || !c.open {
+		return errors.New(name + " must be declared within the Parts of its TalosCluster, and be given that cluster")
+	}
+	return ctx.RegisterComponentResource(token, c.name+"-"+name, part, append(opts, pulumi.Parent(c))...)
+}
+
+// description is the whole desired cluster, as the provider takes it. It is
+// secret, since patches and chart values may hold passwords.
+func (c *TalosCluster) description() pulumi.Output {
+	inputs := make(pulumi.StringArray, len(c.late))
+	for i, late := range c.late {
+		inputs[i] = late.input
+	}
+	return pulumi.ToSecret(inputs.ToStringArrayOutput().ApplyT(func(values []string) (string, error) {
+		desired := c.desired.WithDefaults()
+		for i, late := range c.late {
+			if err := late.set(&desired, values[i]); err != nil {
+				return "", err
+			}
+		}
+		text, err := json.Marshal(desired)
+		return string(text), err
+	}))
+}

@@ -1,0 +1,53 @@
+package components
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+
+	"github.com/talosve/talosve/components/spec"
+)
+
+// FloatingVIPArgs describe a VIP.
+type FloatingVIPArgs struct {
+	Cluster *TalosCluster
+	// Address is a free address in the subnet of the control planes' first NIC.
+	Address pulumi.StringInput
+}
+
+// FloatingVIP is an address that moves to a healthy control plane. It is the
+// cluster's endpoint, unless Settings.Endpoint names another.
+type FloatingVIP struct {
+	pulumi.ResourceState
+
+	Address pulumi.StringOutput
+	// URL is that of the Kubernetes API at Address.
+	URL pulumi.StringOutput
+}
+
+// NewFloatingVIP declares the cluster's one VIP.
+func NewFloatingVIP(ctx *pulumi.Context, name string, args *FloatingVIPArgs, opts ...pulumi.ResourceOption) (*FloatingVIP, error) {
+	if args.Address == nil {
+		return nil, fmt.Errorf("%s has no Address", name)
+	}
+	vip := &FloatingVIP{Address: args.Address.ToStringOutput()}
+	if err := args.Cluster.add(ctx, vipToken, name, vip, opts); err != nil {
+		return nil, err
+	}
+	vip.URL = vip.Address.ApplyT(func(address string) string {
+		return "https://" + net.JoinHostPort(address, "6443")
+	}).(pulumi.StringOutput)
+
+	args.Cluster.late = append(args.Cluster.late, lateValue{args.Address, func(cluster *spec.Cluster, text string) (err error) {
+		if cluster.VIP.IsValid() {
+			return fmt.Errorf("%s: a cluster has one FloatingVIP", name)
+		}
+		if cluster.VIP, err = netip.ParseAddr(text); err != nil {
+			return fmt.Errorf("%s: %q is not an address, such as 192.0.2.100", name, text)
+		}
+		return nil
+	}})
+	return vip, ctx.RegisterResourceOutputs(vip, pulumi.Map{"address": vip.Address})
+}

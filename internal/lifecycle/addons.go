@@ -1,0 +1,97 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/talosve/talosve/components/spec"
+	"github.com/talosve/talosve/internal/addon"
+	"github.com/talosve/talosve/internal/plan"
+	"github.com/talosve/talosve/internal/stage"
+)
+
+func (c *Cluster) helm() *addon.Client { return addon.New(c.kube.RESTConfig(), c.web) }
+
+// planAddons compares the add-ons with the live releases. It also notes in the
+// record those that are no longer wanted, until they are seen to be gone.
+func (c *Cluster) planAddons(ctx context.Context, previous *plan.Record, w *plan.World) (sides []plan.Side, warnings, refusals []string) {
+	wanted := addon.Resolve(&c.target.Cluster)
+	for _, a := range wanted {
+		change, err := addon.PlanInstall(a), error(nil)
+		switch {
+		case w.Nodes != nil:
+			change, err = c.helm().Plan(ctx, a)
+		case w.Established:
+			change = addon.Change{Action: addon.Upgrade, Summary: "checked once the Kubernetes API answers"}
+		}
+		if errors.Is(err, addon.ErrNotOurs) {
+			refusals = append(refusals, err.Error())
+		} else if err != nil {
+			warnings = append(warnings, fmt.Sprintf("add-on %s could not be compared with its release: %v", a.Name, err))
+			change = addon.Change{Action: addon.Upgrade, Summary: "checked again during the update"}
+		}
+		if change.Action == addon.None {
+			continue
+		}
+		step := plan.Step{Subject: "add-on " + a.Name, Action: plan.Upgrade, Details: []string{change.Summary}, Diff: change.Diff}
+		if change.Action == addon.Install {
+			step.Action = plan.Create
+		}
+		sides = append(sides, plan.Side{Step: step, Stage: stage.Stage{Kind: stage.Addon, Name: a.Name}})
+	}
+
+	var retired []spec.Addon
+	for _, old := range slices.Concat(addon.Resolve(&previous.Cluster), previous.RetiredAddons) {
+		same := func(a spec.Addon) bool { return a.Name == old.Name && a.Namespace == old.Namespace }
+		if old.BootstrapOnly || !w.Established || slices.ContainsFunc(wanted, same) || slices.ContainsFunc(retired, same) {
+			continue
+		}
+		if w.Nodes != nil {
+			if installed, err := c.helm().Installed(ctx, old.Name, old.Namespace); err == nil && !installed {
+				continue
+			}
+		}
+		retired = append(retired, spec.Addon{Name: old.Name, Namespace: old.Namespace})
+		sides = append(sides, plan.Side{
+			Step:  plan.Step{Subject: "add-on " + old.Name, Action: plan.Remove, Details: []string{"uninstall its release"}},
+			Stage: stage.Stage{Kind: stage.Departures},
+		})
+	}
+	c.target.Record.RetiredAddons = retired
+	return sides, warnings, refusals
+}
+
+func (r *Run) applyAddon(ctx context.Context, name string) error {
+	for _, a := range addon.Resolve(&r.target.Cluster) {
+		if a.Name != name {
+			continue
+		}
+		subject := "add-on " + name
+		r.emit(Working, subject, "applying")
+		if err := r.awaitAPI(ctx); err != nil {
+			return err
+		}
+		if err := r.helm().Apply(ctx, a); err != nil {
+			return r.about(subject, err)
+		}
+		r.emit(Done, subject, "up to date")
+	}
+	return nil
+}
+
+// removeAddons goes in the reverse of the order of installation.
+func (r *Run) removeAddons(ctx context.Context) error {
+	for _, a := range slices.Backward(r.target.Record.RetiredAddons) {
+		subject := "add-on " + a.Name
+		if err := r.helm().Remove(ctx, a.Name, a.Namespace); errors.Is(err, addon.ErrNotOurs) {
+			r.emit(Warning, subject, "%v", err)
+			continue
+		} else if err != nil {
+			return r.about(subject, err)
+		}
+		r.emit(Done, subject, "removed")
+	}
+	return nil
+}

@@ -1,0 +1,106 @@
+package lifecycle
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/talosve/talosve/internal/plan"
+	"github.com/talosve/talosve/internal/wait"
+)
+
+// bootstrap makes etcd exist, exactly once. Talos would happily start a second
+// cluster, so every control plane must first show that it holds none.
+func (r *Run) bootstrap(ctx context.Context) error {
+	if r.restore != nil {
+		return r.restoreEtcd(ctx)
+	}
+	if r.established {
+		return nil
+	}
+	if err := r.configureControlPlanes(ctx); err != nil {
+		return err
+	}
+	first := r.target.ControlPlanes()[0].Name
+	r.emit(Working, "etcd", "bootstrapping %s", first)
+
+	// The look and the call are repeated together, and always on the same node.
+	err := wait.Until(ctx, r.settings.Timeouts.Ready, "every control plane to show that it has no etcd", func(ctx context.Context) error {
+		w := r.lookAtMachines(ctx, r.target.ControlPlaneNames()...)
+		if w.HasEtcd() {
+			return nil
+		}
+		if err := r.allEmpty(w); err != nil {
+			return err
+		}
+		return r.node(first).Bootstrap(ctx)
+	})
+	if err != nil {
+		return err
+	}
+	return r.awaitFirstMember(ctx, first)
+}
+
+// configureControlPlanes configures the blank control planes of a cluster that
+// has no etcd to join. They wait for it, and then join by themselves.
+func (r *Run) configureControlPlanes(ctx context.Context) error {
+	controlPlanes := r.target.ControlPlanes()
+	// On DHCP, the endpoint that every config names is known only once they answer.
+	err := each(controlPlanes, fanOut, func(m plan.Member) error {
+		_, err := r.awaitTalos(ctx, m.Name)
+		return r.about(m.Name, err)
+	})
+	if err != nil {
+		return err
+	}
+	w := r.view()
+	return each(controlPlanes, fanOut, func(m plan.Member) error {
+		if err := r.join(ctx, w, m); err != nil || !w.Machines[m.Name].Configured() {
+			return r.about(m.Name, err)
+		}
+		return r.about(m.Name, r.refreshUnborn(ctx, w, m))
+	})
+}
+
+// refreshUnborn brings a config from an earlier, failed run up to date: with no
+// cluster there is nothing to disturb, and the old config may be why it failed.
+func (r *Run) refreshUnborn(ctx context.Context, w *plan.World, m plan.Member) error {
+	if w.HasEtcd() {
+		return nil
+	}
+	config, difference, err := r.compare(m, w.Machines[m.Name], r.target.ForNewNodes(w))
+	if err != nil || !difference.Changed || difference.NeedsReboot {
+		return err
+	}
+	return r.apply(ctx, m.Name, config)
+}
+
+func (r *Run) allEmpty(w *plan.World) error {
+	for _, name := range r.target.ControlPlaneNames() {
+		sight := w.Machines[name]
+		if _, wanted := r.target.Member(name); !wanted && (sight.Blank() || sight.Stopped() || r.restore != nil && !sight.Configured()) {
+			continue
+		}
+		if err := w.TalosTrouble(name); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		if !sight.Talos.Etcd.Empty {
+			return fmt.Errorf("%s has not shown that it is empty (etcd service state %q)", name, sight.Talos.Etcd.Service)
+		}
+	}
+	return nil
+}
+
+func (r *Run) awaitFirstMember(ctx context.Context, first string) error {
+	err := wait.Until(ctx, r.settings.Timeouts.Ready, "etcd to start", func(ctx context.Context) error {
+		w := r.lookAtMachines(ctx, r.target.ControlPlaneNames()...)
+		if w.Members == nil {
+			return fmt.Errorf("%s: %w", first, w.EtcdTrouble(first))
+		}
+		return nil
+	})
+	if err == nil {
+		r.bootstrapped.Store(true)
+		r.emit(Done, "etcd", "running")
+	}
+	return err
+}

@@ -1,0 +1,155 @@
+package lifecycle
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/talosve/talosve/internal/machineconfig"
+	"github.com/talosve/talosve/internal/plan"
+	"github.com/talosve/talosve/internal/wait"
+)
+
+// convergeControlPlanes adds control planes, and then changes them, one at a time.
+func (r *Run) convergeControlPlanes(ctx context.Context) error {
+	if err := r.removeDeadMembers(ctx); err != nil {
+		return err
+	}
+	members := r.target.ControlPlanes()
+	w := r.lookAtControlPlanes(ctx)
+	outside := slices.DeleteFunc(slices.Clone(members), func(m plan.Member) bool { return !r.outside(w, m) })
+	// Those that only add a member go before those that first take one away.
+	for _, rebuilds := range []bool{false, true} {
+		for _, m := range outside {
+			if (w.EtcdTrouble(m.Name) == nil) != rebuilds {
+				continue
+			}
+			if err := r.about(m.Name, r.joinControlPlane(ctx, m)); err != nil {
+				return err
+			}
+		}
+	}
+	for _, m := range members {
+		if r.joined.has(m.Name) {
+			if err := r.about(m.Name, r.awaitMember(ctx, m.Name)); err != nil {
+				return err
+			}
+		}
+	}
+	return r.rollGroup(ctx, members, 1)
+}
+
+func (r *Run) joinControlPlane(ctx context.Context, m plan.Member) error {
+	var w *plan.World
+	err := wait.Until(ctx, r.settings.Timeouts.Settle, "etcd to be able to take a member", func(ctx context.Context) error {
+		w = r.lookAtControlPlanes(ctx)
+		if q := w.Quorum(); !q.AllowsJoin() {
+			return fmt.Errorf("%s", q)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if err := r.join(ctx, w, m); err != nil {
+		return err
+	}
+	return r.awaitMember(ctx, m.Name)
+}
+
+func (r *Run) awaitMember(ctx context.Context, name string) error {
+	return wait.Until(ctx, r.settings.Timeouts.Ready, "it to join etcd", func(ctx context.Context) error {
+		return r.lookAtMachines(ctx, name).EtcdTrouble(name)
+	})
+}
+
+// convergeWorkers adds a group's new workers all at once, and then changes the
+// others as fast as the group allows.
+func (r *Run) convergeWorkers(ctx context.Context, group string) error {
+	members := r.target.Select(func(m plan.Member) bool { return m.Group.Name == group })
+	if len(members) == 0 {
+		return nil
+	}
+	limit := members[0].Group.MaxUnavailable
+	w := r.lookAtControlPlanes(ctx, slices.DeleteFunc(names(members), r.created.has)...)
+
+	var added, replaced []plan.Member
+	for _, m := range members {
+		switch {
+		case !r.outside(w, m):
+		case r.condemned(m.Name):
+			replaced = append(replaced, m)
+		default:
+			added = append(added, m)
+		}
+	}
+	for _, batch := range slices.Concat([][]plan.Member{added}, slices.Collect(slices.Chunk(replaced, 1))) {
+		if err := each(batch, fanOut, func(m plan.Member) error { return r.about(m.Name, r.join(ctx, w, m)) }); err != nil {
+			return err
+		}
+		if err := r.awaitHealthy(ctx, batch, r.needsReady, r.settings.Timeouts.Ready); err != nil {
+			return err
+		}
+	}
+	return r.rollGroup(ctx, members, limit)
+}
+
+// rollGroup brings the joined members of a group to what they should be.
+func (r *Run) rollGroup(ctx context.Context, members []plan.Member, limit int) error {
+	// The rest were looked at a moment ago, by the join or the group's first look.
+	w := r.view()
+	w.Nodes = r.kubeNodes(ctx)
+
+	var due, labelled, fresh []plan.Member
+	for _, m := range members {
+		work, err := r.target.Work(w, m)
+		if err != nil {
+			return err
+		}
+		work.Remedy = ""
+		labels, taints := machineconfig.APIManaged(m.Role(), m.Node)
+		switch joined := r.joined.has(m.Name); {
+		case work.Rolls() || work.Park:
+			due = append(due, m)
+		case len(work.Metadata) > 0, joined && len(labels)+len(taints) > 0:
+			labelled = append(labelled, m)
+		}
+		if r.joined.has(m.Name) {
+			fresh = append(fresh, m)
+		}
+	}
+	if len(due)+len(labelled) == 0 {
+		return nil
+	}
+	if err := r.awaitHealthy(ctx, fresh, r.needsReady, r.settings.Timeouts.Ready); err != nil {
+		return err
+	}
+	if err := each(labelled, fanOut, func(m plan.Member) error { return r.about(m.Name, r.setMetadata(ctx, m)) }); err != nil {
+		return err
+	}
+	return each(due, limit, func(m plan.Member) error { return r.about(m.Name, r.takeTurn(ctx, m)) })
+}
+
+func (r *Run) takeTurn(ctx context.Context, m plan.Member) error {
+	if r.gate.shut() {
+		return ErrHalted
+	}
+	_, work, err := r.examine(ctx, m)
+	work.Remedy = "" // those are for recover, which has waited first
+	switch {
+	case err != nil:
+		r.gate.fail(err)
+		return err
+	case work.Park:
+		return r.park(ctx, m)
+	case work.Rolls():
+		return r.roll(ctx, m, work)
+	}
+	return nil
+}
+
+// setMetadata sets the labels and taints that a kubelet may not set for itself.
+func (r *Run) setMetadata(ctx context.Context, m plan.Member) error {
+	labels, taints := machineconfig.APIManaged(m.Role(), m.Node)
+	return r.kube.SetMetadata(ctx, m.Name, labels, taints)
+}

@@ -1,0 +1,146 @@
+package lifecycle
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/talosve/talosve/components/spec"
+	"github.com/talosve/talosve/internal/kube"
+	"github.com/talosve/talosve/internal/plan"
+	"github.com/talosve/talosve/internal/talos"
+)
+
+// view is the world as last seen, without etcd's members or Kubernetes' Nodes,
+// which are never reused.
+func (c *Cluster) view() *plan.World {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return &plan.World{Machines: maps.Clone(c.sights), Established: c.established, NeedsReady: c.needsReady}
+}
+
+// lookAround looks at the named machines, and at all of Kubernetes' Nodes.
+func (c *Cluster) lookAround(ctx context.Context, machines ...string) *plan.World {
+	w := c.lookAtMachines(ctx, machines...)
+	w.Nodes = c.kubeNodes(ctx)
+	for _, name := range machines {
+		// Kubernetes remembers the lease of a DHCP node that is out of sight.
+		if sight := w.Machines[name]; !sight.Address.IsValid() && sight.Presence != plan.Absent {
+			sight.Address = w.Nodes[name].Address
+			w.Machines[name] = sight
+		}
+	}
+	return w
+}
+
+// lookAtControlPlanes is lookAround for whatever has a say in quorum, and more.
+func (c *Cluster) lookAtControlPlanes(ctx context.Context, more ...string) *plan.World {
+	machines := append(c.target.ControlPlaneNames(), more...)
+	slices.Sort(machines)
+	return c.lookAround(ctx, slices.Compact(machines)...)
+}
+
+// lookAt looks at one machine and its Node alone, which is cheap enough to poll.
+func (c *Cluster) lookAt(ctx context.Context, name string) *plan.World {
+	w := c.lookAtMachines(ctx, name)
+	_ = c.briefly(ctx, func(ctx context.Context) error { // on failure, Nodes stays unknown
+		node, found, err := c.kube.Node(ctx, name)
+		if err == nil {
+			w.Nodes = map[string]kube.Node{}
+		}
+		if found {
+			w.Nodes[name] = node
+		}
+		return err
+	})
+	return w
+}
+
+func (c *Cluster) lookAtMachines(ctx context.Context, machines ...string) *plan.World {
+	_ = each(machines, fanOut, func(name string) error { // observing cannot fail
+		c.observe(ctx, name)
+		return nil
+	})
+	w := c.view()
+	w.Members = c.etcdMembers(ctx, w, machines)
+	return w
+}
+
+// observe asks a machine's Talos how it is.
+func (c *Cluster) observe(ctx context.Context, name string) plan.Sight {
+	sight := c.sight(name)
+	sight.Talos, sight.Etcd = talos.State{}, nil
+	if sight.Presence == plan.Present && !sight.Stopped() {
+		c.probe(ctx, name, &sight)
+	}
+	return c.updateSight(name, func(s *plan.Sight) { s.Address, s.Talos, s.Etcd = sight.Address, sight.Talos, sight.Etcd })
+}
+
+func (c *Cluster) probe(ctx context.Context, name string, sight *plan.Sight) {
+	ctx, cancel := context.WithTimeout(ctx, c.settings.Timeouts.Probe)
+	defer cancel()
+
+	// A lease is asked for again whenever the last one led nowhere.
+	onDHCP := sight.VM != nil && !c.target.Record.Machines[name].Address.IsValid()
+	if onDHCP && !c.sight(name).Configured() {
+		address, err := c.lease(ctx, sight)
+		if err == nil {
+			sight.Address = address
+		} else if !sight.Address.IsValid() {
+			sight.Talos.Err = err
+			return
+		}
+	}
+
+	sight.Talos = c.talos.Observe(ctx, sight.Address)
+	if seen := sight.Talos.UUID; sight.VM != nil && seen != "" && !strings.EqualFold(seen, sight.VM.UUID) {
+		sight.Talos = talos.State{Mode: talos.Foreign}
+	}
+	if sight.Configured() && sight.Talos.Etcd.Service == "Running" {
+		if status, err := c.talos.Node(sight.Address).EtcdStatus(ctx); err == nil {
+			sight.Etcd = &status
+		}
+	}
+}
+
+func (c *Cluster) lease(ctx context.Context, sight *plan.Sight) (netip.Addr, error) {
+	if len(sight.VM.MACs) == 0 {
+		return netip.Addr{}, fmt.Errorf("VM %d has no network device", sight.Guest.ID)
+	}
+	return c.proxmox.GuestAddress(ctx, sight.Guest.Ref, sight.VM.MACs[0], c.vips)
+}
+
+// etcdMembers asks the first of these machines that follows a leader.
+func (c *Cluster) etcdMembers(ctx context.Context, w *plan.World, machines []string) (members []talos.Member) {
+	for _, name := range slices.Sorted(slices.Values(machines)) {
+		etcd := w.Machines[name].Etcd
+		if c.role(name) != spec.ControlPlane || etcd == nil || etcd.Leader == 0 || etcd.Learner {
+			continue
+		}
+		err := c.briefly(ctx, func(ctx context.Context) (err error) {
+			members, err = c.node(name).EtcdMembers(ctx)
+			return err
+		})
+		if err == nil {
+			return members
+		}
+	}
+	return nil
+}
+
+// kubeNodes is nil when no API server answers.
+func (c *Cluster) kubeNodes(ctx context.Context) map[string]kube.Node {
+	if len(c.apiServers()) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*c.settings.Timeouts.Probe)
+	defer cancel()
+	nodes, err := c.kube.Nodes(ctx)
+	if err != nil {
+		return nil
+	}
+	return nodes
+}

@@ -1,0 +1,107 @@
+package lifecycle
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+
+	"github.com/talosve/talosve/internal/plan"
+	"github.com/talosve/talosve/internal/privatenet"
+	"github.com/talosve/talosve/internal/stage"
+)
+
+func (c *Cluster) newNetwork() *privatenet.Network {
+	return privatenet.New(privatenet.Config{
+		Cluster: &c.target.Cluster, Owner: c.target.Owner, Secrets: c.target.Secrets,
+		Proxmox: c.proxmox, Dial: c.direct, Proxied: c.settings.Proxy != "", Timeouts: c.settings.Timeouts,
+		Progress: func(subject, message string) { c.emit(Working, subject, "%s", message) },
+	})
+}
+
+// facts are what the management container's files are made from.
+func (c *Cluster) facts(w *plan.World) privatenet.Facts {
+	facts := privatenet.Facts{
+		Addresses: map[string]netip.Addr{}, ControlPlanes: c.controlPlaneAddresses(w),
+		Endpoint: c.target.FinalAccess(w).Endpoint, TalosVersion: c.target.ControlPlanes()[0].TalosVersion,
+	}
+	for _, m := range c.target.Members() {
+		if address := addressOf(w, m); address.IsValid() {
+			facts.Addresses[m.Name] = address
+		}
+	}
+	return facts
+}
+
+var networkStages = map[privatenet.Part]stage.Kind{
+	privatenet.Bridge: stage.Bridge, privatenet.Router: stage.Router, privatenet.Management: stage.Management,
+}
+
+// planNetwork compares the bridge and its containers with the values. It also
+// notes in the record a bridge that is no longer wanted.
+func (c *Cluster) planNetwork(ctx context.Context, previous *plan.Record, w *plan.World) (sides []plan.Side, refusals []string, err error) {
+	if c.proxmox == nil {
+		return nil, nil, nil
+	}
+	changes, refusals, err := c.network.Plan(ctx, w.Inventory, c.facts(w))
+	if err != nil {
+		return nil, nil, err
+	}
+	if old, now := previous.Cluster.Network, c.target.Cluster.Network; old != nil && (now == nil || now.Bridge != old.Bridge) {
+		c.target.Record.RetiredBridges = append(slices.Clone(previous.RetiredBridges), old.Bridge)
+		changes = append(changes, privatenet.Change{
+			Part: privatenet.Bridge, Name: old.Bridge, Remove: true, Details: []string{"if we made it and nothing else uses it"},
+		})
+	}
+
+	for _, change := range changes {
+		side := plan.Side{
+			Step:  plan.Step{Subject: change.Name, Action: plan.Live, Details: change.Details},
+			Stage: stage.Stage{Kind: networkStages[change.Part]},
+		}
+		switch {
+		case change.Create:
+			side.Action = plan.Create
+		case change.Remove:
+			side.Action, side.Stage.Kind = plan.Remove, stage.Departures
+		}
+		sides = append(sides, side)
+	}
+	return sides, refusals, nil
+}
+
+func (r *Run) removeNetworkParts(ctx context.Context) error {
+	if r.proxmox == nil {
+		return nil
+	}
+	cluster := r.target.Cluster
+	for part, unwanted := range map[privatenet.Part]bool{privatenet.Router: cluster.Router == nil, privatenet.Management: cluster.Management == nil} {
+		if !unwanted || !r.hasContainers() {
+			continue
+		}
+		if err := r.network.RemoveContainer(ctx, part); err != nil {
+			return err
+		}
+	}
+	return r.removeRetiredBridges(ctx)
+}
+
+func (r *Run) hasContainers() bool {
+	for _, guest := range r.surveyed.Inventory.Guests {
+		if guest.Container && r.tagged(guest) {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *Cluster) removeRetiredBridges(ctx context.Context) error {
+	for _, bridge := range c.target.Record.RetiredBridges {
+		if current := c.target.Cluster.Network; current != nil && current.Bridge == bridge {
+			continue
+		}
+		if err := c.network.RemoveBridge(ctx, bridge); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,100 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/talosve/talosve/components/spec"
+	"github.com/talosve/talosve/internal/plan"
+)
+
+// recarry changes what the nodes of one role carry, live and behind the gate:
+// control planes one at a time, workers as fast as their groups allow. A node
+// that is out of sight is passed over, and a later run finds it behind.
+func (r *Run) recarry(ctx context.Context, role spec.Role, what string, change func(*plan.Carried)) error {
+	for _, group := range r.target.Cluster.Groups {
+		if group.Role != role {
+			continue
+		}
+		members := r.target.Select(func(m plan.Member) bool { return m.Group.Name == group.Name })
+		err := each(members, group.MaxUnavailable, func(m plan.Member) error {
+			err := r.recarryNode(ctx, m, what, change)
+			r.gate.fail(err)
+			return r.about(m.Name, err)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Run) recarryNode(ctx context.Context, m plan.Member, what string, change func(*plan.Carried)) error {
+	if r.gate.shut() {
+		return ErrHalted
+	}
+	sight := r.observe(ctx, m.Name)
+	if !sight.Configured() {
+		return context.Cause(ctx)
+	}
+	carried, err := plan.CarriedBy(sight)
+	if err != nil {
+		return err
+	}
+	change(&carried)
+	config, difference, err := r.compare(m, sight, carried)
+	switch {
+	case err != nil || !difference.Changed:
+		return err
+	case difference.NeedsReboot:
+		return errors.New("its config has changes that need a reboot first: run `deploy up` again")
+	}
+
+	// An image that cannot be pulled is found out while the old one still runs.
+	err = r.persist(ctx, r.settings.Timeouts.Task, "its Kubernetes images", func(ctx context.Context) error {
+		return r.node(m.Name).PullImages(ctx, config)
+	})
+	if err != nil {
+		return err
+	}
+	return r.gated(ctx, m.Name, plan.Reconfigure, func(w *plan.World) error {
+		if err := r.claim(ctx, w, m.Name, false); err != nil {
+			return err
+		}
+		ctx := context.WithoutCancel(ctx)
+		err := r.apply(ctx, m.Name, config)
+		if err == nil {
+			err = r.awaitKubelet(ctx, m.Name, carried.Kubernetes.Kubelet)
+		}
+		if err == nil {
+			err = r.awaitBack(ctx, m, false)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w. No other node is touched: mend the cause or put the old values back, and run `deploy up`", what, err)
+		}
+		r.emit(Done, m.Name, "%s", what)
+		return r.kube.Release(ctx, m.Name)
+	})
+}
+
+func (r *Run) awaitKubelet(ctx context.Context, name, version string) error {
+	return r.persistKube(ctx, "its kubelet", func(ctx context.Context) error {
+		node, _, err := r.kube.Node(ctx, name)
+		if err == nil && node.KubeletVersion != version {
+			err = fmt.Errorf("it reports version %q, not %s", node.KubeletVersion, version)
+		}
+		return err
+	})
+}
+
+// carriedBy reads what the wanted nodes that answer carry, as last seen.
+func (r *Run) carriedBy(yield func(plan.Member, plan.Carried) bool) {
+	for _, m := range r.target.Members() {
+		if sight := r.sight(m.Name); sight.Configured() {
+			if carried, err := plan.CarriedBy(sight); err == nil && !yield(m, carried) {
+				return
+			}
+		}
+	}
+}

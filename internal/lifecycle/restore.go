@@ -1,0 +1,102 @@
+package lifecycle
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/talosve/talosve/internal/plan"
+	"github.com/talosve/talosve/internal/snapshot"
+	"github.com/talosve/talosve/internal/talos"
+	"github.com/talosve/talosve/internal/wait"
+)
+
+func (r *Run) openSnapshot() (err error) {
+	if r.request.RestoreFrom != "" {
+		r.restore, err = snapshot.Open(r.request.RestoreFrom, r.snapshotKey())
+	}
+	return err
+}
+
+// restoreEtcd replaces whatever etcd there is with the snapshot. It passes no
+// gate: the user has agreed to an outage, and usually has one already.
+func (r *Run) restoreEtcd(ctx context.Context) error {
+	if err := r.clearControlPlanes(ctx); err != nil {
+		return err
+	}
+	// From the first wipe on, stopping would leave less than there was.
+	ctx = context.WithoutCancel(ctx)
+	if err := r.wipeEtcd(ctx); err != nil {
+		return err
+	}
+	if err := r.configureControlPlanes(ctx); err != nil {
+		return err
+	}
+
+	first := r.target.ControlPlanes()[0].Name
+	r.emit(Working, "etcd", "restoring on %s", first)
+	err := wait.Until(ctx, r.settings.Timeouts.Ready, "the snapshot to be taken up", func(ctx context.Context) error {
+		w := r.lookAtMachines(ctx, r.target.ControlPlaneNames()...)
+		if w.Machines[first].Talos.Etcd.HasData {
+			return nil // an earlier try arrived, and its reply did not
+		}
+		if err := r.allEmpty(w); err != nil {
+			return err
+		}
+		return r.node(first).Recover(ctx, r.restore.Reader(), r.restore.SkipHashCheck)
+	})
+	if err != nil {
+		return err
+	}
+	return r.awaitFirstMember(ctx, first)
+}
+
+// clearControlPlanes deals with those that cannot be asked to wipe themselves,
+// and waits for the rest to answer.
+func (r *Run) clearControlPlanes(ctx context.Context) error {
+	return each(r.target.ControlPlaneNames(), fanOut, func(name string) error {
+		m, wanted := r.target.Member(name)
+		sight := r.sight(name)
+		var err error
+		switch {
+		case wanted && r.condemned(name) && sight.VM != nil:
+			if err = r.deleteVM(ctx, name); err == nil {
+				err = r.createVM(ctx, m)
+			}
+		case wanted:
+			_, err = r.awaitTalos(ctx, name)
+		case sight.VM != nil && !sight.Configured():
+			err = r.deleteVM(ctx, name)
+		case sight.Presence == plan.Unknown:
+			r.emit(Warning, name, "it still holds the old etcd: delete VM %d before host %s is back on the network", sight.Guest.ID, sight.Guest.Host)
+		}
+		return r.about(name, err)
+	})
+}
+
+// wipeEtcd empties every control plane that answers. One that is back early can
+// rejoin the others before they have gone, so it repeats until all are empty.
+func (r *Run) wipeEtcd(ctx context.Context) error {
+	const rounds = 3
+	for range rounds {
+		var holders []string
+		w := r.lookAtMachines(ctx, r.target.ControlPlaneNames()...)
+		for _, name := range r.target.ControlPlaneNames() {
+			if sight := w.Machines[name]; sight.Configured() && !sight.Talos.Etcd.Empty {
+				holders = append(holders, name)
+			}
+		}
+		if len(holders) == 0 {
+			return nil
+		}
+		err := each(holders, fanOut, func(name string) error {
+			r.emit(Working, name, "wiping etcd")
+			return r.about(name, r.bootAgain(ctx, name, func(ctx context.Context) error {
+				return r.node(name).Reset(ctx, talos.WipeEphemeral)
+			}))
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("the control planes rejoined the old etcd after each of %d wipes: stop all but one in Proxmox, and run the restore again", rounds)
+}

@@ -1,0 +1,194 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/talosve/talosve/components/spec"
+	"github.com/talosve/talosve/internal/machineconfig"
+	"github.com/talosve/talosve/internal/plan"
+	"github.com/talosve/talosve/internal/talos"
+	"github.com/talosve/talosve/internal/wait"
+)
+
+// errRolledBack is a node that is well, but on the Talos that it had before.
+var errRolledBack = errors.New("the upgrade was rolled back")
+
+// roll does all of a node's work in one pass through the gate. The node carries
+// our mark from before the first change until it is healthy again, so whichever
+// run comes next starts with it.
+func (r *Run) roll(ctx context.Context, m plan.Member, work plan.Work) error {
+	how := plan.Reconfigure
+	if work.Drains() {
+		how = plan.Interrupt
+	}
+	if len(work.Hardware.Network) > 0 {
+		r.gate.wiring.Lock()
+		defer r.gate.wiring.Unlock()
+	}
+	return r.gated(ctx, m.Name, how, func(w *plan.World) error {
+		if err := r.install(ctx, m, work); err != nil {
+			return err
+		}
+		if err := r.claim(ctx, w, m.Name, work.Drains()); err != nil {
+			return err
+		}
+		// A node that has been drained is seen through, even after Ctrl-C.
+		ctx := context.WithoutCancel(ctx)
+
+		err := r.change(ctx, m, work)
+		if err != nil && !errors.Is(err, errRolledBack) && !errors.Is(err, errPutBack) {
+			return fmt.Errorf("%w. The rollout is halted and no other node is touched: "+
+				"mend the cause or put the old values back, and run `deploy up`; or rebuild it with `deploy replace %s`", err, m.Name)
+		}
+		if err := errors.Join(err, r.kube.Release(ctx, m.Name)); err != nil {
+			return err
+		}
+		r.emit(Done, m.Name, "up to date")
+		return nil
+	})
+}
+
+func (r *Run) change(ctx context.Context, m plan.Member, work plan.Work) error {
+	if len(work.Hardware.Network) > 0 {
+		if err := r.rewire(ctx, m); err != nil {
+			return err
+		}
+	}
+	// A VM with a host's device in it cannot move while it runs.
+	coldMove := work.MoveTo != "" && (work.PowerCycles() || len(m.VM.PCI) > 0)
+	if !coldMove {
+		if err := r.migrate(ctx, m.Name, work.MoveTo); err != nil {
+			return err
+		}
+		work.MoveTo = ""
+	}
+	restarts := work.Restarts() || coldMove
+	if restarts {
+		if err := r.restart(ctx, m, work); err != nil {
+			return err
+		}
+	}
+
+	applied, err := r.settleConfig(ctx, m, work.Resume && !restarts)
+	if err != nil {
+		return err
+	}
+	if err := r.awaitBack(ctx, m, applied); err != nil {
+		return err
+	}
+	if err := r.setMetadata(ctx, m); err != nil {
+		return err
+	}
+	if left, err := r.target.Upgrade(m, r.sight(m.Name).Talos); err != nil || left != "" && work.Upgrade != "" {
+		return errors.Join(err, fmt.Errorf("%w, and no other node is touched: it came back still needing %s. "+
+			"Look at its console or `talosctl dmesg`, or put the old values back", errRolledBack, left))
+	}
+	return nil
+}
+
+// settleConfig applies whatever of its config a node still lacks. With again it
+// applies it regardless, which discards what an interrupted run had staged.
+func (r *Run) settleConfig(ctx context.Context, m plan.Member, again bool) (applied bool, err error) {
+	sight, err := r.awaitTalos(ctx, m.Name)
+	if err != nil {
+		return false, err
+	}
+	if !sight.Configured() {
+		return false, errors.New("it came back in maintenance mode, without its config")
+	}
+	carried, err := plan.CarriedBy(sight)
+	if err != nil {
+		return false, err
+	}
+	config, difference, err := r.compare(m, sight, carried)
+	switch {
+	case err != nil:
+		return false, err
+	case difference.NeedsReboot:
+		// Only a node that could not take this config before it booted gets here.
+		return true, r.restart(ctx, m, plan.Work{Rendered: config, Config: difference})
+	case difference.Changed || again:
+		return difference.Changed, r.apply(ctx, m.Name, config)
+	}
+	return false, nil
+}
+
+func (r *Run) compare(m plan.Member, sight plan.Sight, carried plan.Carried) ([]byte, machineconfig.Difference, error) {
+	config, err := r.target.Render(m, sight, carried)
+	if err != nil {
+		return nil, machineconfig.Difference{}, err
+	}
+	difference, err := machineconfig.Compare(sight.Talos.Config, config)
+	return config, difference, err
+}
+
+func (r *Run) apply(ctx context.Context, name string, config []byte) error {
+	r.emit(Working, name, "applying its config")
+	return r.persist(ctx, r.settings.Timeouts.Settle, "it to take its config", func(ctx context.Context) error {
+		return r.node(name).Apply(ctx, config)
+	})
+}
+
+// soakShare turns the settle time-out into how long a node is watched after a
+// live change, which takes a moment to break anything: 5 s by default.
+const soakShare = 24
+
+// awaitBack waits until a node is healthy on its present boot and config.
+func (r *Run) awaitBack(ctx context.Context, m plan.Member, soak bool) error {
+	r.emit(Working, m.Name, "waiting for it to be healthy")
+	earliest := time.Now()
+	if soak {
+		earliest = earliest.Add(r.settings.Timeouts.Settle / soakShare)
+	}
+	return wait.Until(ctx, r.settings.Timeouts.Ready, "it to be healthy", func(ctx context.Context) error {
+		w := r.lookAt(ctx, m.Name)
+		if err := w.Trouble(m.Name, m.Role()); err != nil {
+			return err
+		}
+		if time.Now().Before(earliest) {
+			return errors.New("it has not been watched for long enough")
+		}
+		return r.briefly(ctx, func(ctx context.Context) error { return r.current(ctx, w, m) })
+	})
+}
+
+// current tells true health from reports that predate a change.
+func (r *Run) current(ctx context.Context, w *plan.World, m plan.Member) error {
+	boot, err := r.node(m.Name).BootID(ctx)
+	if err != nil {
+		return err
+	}
+	if w.Nodes[m.Name].BootID != boot {
+		return errors.New("its kubelet has not reported since it booted")
+	}
+	if m.Role() == spec.Worker {
+		return nil
+	}
+	if err := r.node(m.Name).StaticPodsCurrent(ctx); err != nil {
+		return err
+	}
+	return r.kube.Ping(ctx, plan.APIServerURL(w.Machines[m.Name].Address))
+}
+
+// install writes the new Talos to a node's other boot slot, while it still
+// serves. Before 1.13 there is no such call, and restart does it all.
+func (r *Run) install(ctx context.Context, m plan.Member, work plan.Work) error {
+	running := r.sight(m.Name).Talos.Version
+	if work.Upgrade == "" {
+		return nil
+	}
+	if err := r.target.CheckTalosJump(m, running); err != nil || !talos.HasLifecycleAPI(running) {
+		return err
+	}
+	image, err := r.installer(ctx, m)
+	if err != nil {
+		return err
+	}
+	r.emit(Working, m.Name, "installing Talos %s", m.TalosVersion)
+	return r.persist(ctx, r.settings.Timeouts.Task, "the installer", func(ctx context.Context) error {
+		return r.node(m.Name).Install(ctx, image)
+	})
+}

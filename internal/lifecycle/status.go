@@ -1,0 +1,133 @@
+package lifecycle
+
+import (
+	"context"
+	"slices"
+
+	"github.com/talosve/talosve/components/spec"
+	"github.com/talosve/talosve/internal/plan"
+)
+
+// Status is the cluster as it is now. Its JSON form is what `status` prints.
+type Status struct {
+	Cluster string `json:"cluster"`
+	// Healthy is set when Problems is empty.
+	Healthy  bool   `json:"healthy"`
+	Endpoint string `json:"endpoint"`
+	VIP      string `json:"vip,omitempty"`
+	// VIPHolder is empty when no node holds the VIP.
+	VIPHolder string `json:"vip_holder,omitempty"`
+
+	EtcdMembers int `json:"etcd_members"`
+	EtcdHealthy int `json:"etcd_healthy"`
+	// FailuresTolerated is how many more control planes can fail.
+	FailuresTolerated int `json:"failures_tolerated"`
+
+	Nodes    []NodeStatus `json:"nodes"`
+	Problems []string     `json:"problems"`
+	// Drift is what `up` would change to get back to the last values it was given.
+	Drift    []string `json:"drift"`
+	Warnings []string `json:"warnings"`
+}
+
+// NodeStatus is one node as it is now. What could not be seen is empty.
+type NodeStatus struct {
+	plan.Node
+	VMID int `json:"vmid,omitempty"`
+	// Power is running, stopped, missing or unknown.
+	Power             string `json:"power"`
+	TalosVersion      string `json:"talos_version"`
+	KubernetesVersion string `json:"kubernetes_version"`
+	Ready             bool   `json:"ready"`
+	Cordoned          bool   `json:"cordoned"`
+	// Etcd is leader, follower, learner or down; empty for a non-member.
+	Etcd string `json:"etcd,omitempty"`
+}
+
+// Status surveys the cluster.
+func (c *Cluster) Status(ctx context.Context) (*Status, error) {
+	w, err := c.survey(ctx)
+	if err != nil {
+		return nil, err
+	}
+	previous := c.target.Record
+	c.target = plan.NewTarget(plan.Place(previous, previous.Cluster, w), c.target.Secrets, c.settings.FactoryURL, plan.Intent{})
+	decided, err := c.decide(ctx, previous, w)
+	if err != nil {
+		return nil, err
+	}
+
+	q := w.Quorum()
+	status := &Status{
+		Cluster: c.target.Cluster.Name, Endpoint: c.target.ForNewNodes(w).Access.Endpoint,
+		EtcdMembers: q.Voters, EtcdHealthy: q.Healthy, FailuresTolerated: q.Spare(),
+		Problems: []string{}, Drift: decided.Drift(), Warnings: decided.Warnings,
+	}
+	for _, node := range decided.Nodes {
+		if _, wanted := c.target.Member(node.Name); !wanted {
+			continue
+		}
+		status.Nodes = append(status.Nodes, nodeStatus(w, node))
+		if trouble := w.Trouble(node.Name, node.Role); trouble != nil && w.RouterErr == nil {
+			status.Problems = append(status.Problems, node.Name+": "+trouble.Error())
+		}
+	}
+	if c.target.Cluster.Router != nil {
+		status.Warnings = append(status.Warnings, "the router is a single point of failure for outbound traffic and DNS")
+	}
+	if w.RouterErr != nil {
+		status.Problems = append(status.Problems, w.RouterErr.Error())
+	} else if err := c.briefly(ctx, func(ctx context.Context) error { return c.kube.Ping(ctx, status.Endpoint) }); err != nil {
+		status.Problems = append(status.Problems, "the Kubernetes API does not answer at the endpoint: "+err.Error())
+	}
+	if vip := c.target.Cluster.VIP; vip.IsValid() {
+		status.VIP, status.VIPHolder = vip.String(), c.vipHolder(ctx, w)
+	}
+	status.Healthy = len(status.Problems) == 0
+	return status, nil
+}
+
+func nodeStatus(w *plan.World, node plan.Node) NodeStatus {
+	sight, kubelet := w.Machines[node.Name], w.Nodes[node.Name]
+	status := NodeStatus{
+		Node: node, VMID: sight.Guest.ID, Power: "unknown", TalosVersion: sight.Talos.Version,
+		KubernetesVersion: kubelet.KubeletVersion, Ready: kubelet.Ready, Cordoned: kubelet.Cordoned,
+	}
+	switch {
+	case sight.Presence == plan.Absent:
+		status.Power = "missing"
+	case sight.Stopped():
+		status.Power = "stopped"
+	case sight.VM != nil || sight.Configured():
+		status.Power = "running"
+	}
+	member, listed := w.Member(node.Name)
+	switch {
+	case node.Role == spec.Worker || !listed && w.Members != nil:
+	case member.Learner:
+		status.Etcd = "learner"
+	case w.EtcdTrouble(node.Name) != nil:
+		status.Etcd = "down"
+	case sight.Etcd.Leader == member.ID:
+		status.Etcd = "leader"
+	default:
+		status.Etcd = "follower"
+	}
+	return status
+}
+
+func (c *Cluster) vipHolder(ctx context.Context, w *plan.World) (holder string) {
+	for _, name := range c.target.ControlPlaneNames() {
+		if !w.Machines[name].Configured() {
+			continue
+		}
+		_ = c.briefly(ctx, func(ctx context.Context) error { // a node that does not say holds nothing that we know of
+			addresses, err := c.node(name).Addresses(ctx)
+			if slices.Contains(addresses, c.target.Cluster.VIP) {
+				holder = name
+			}
+			return err
+		})
+	}
+	return holder
+}

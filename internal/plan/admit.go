@@ -1,0 +1,90 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/talosve/talosve/components/spec"
+)
+
+// Disruption is how far a step takes a node out of service.
+type Disruption int
+
+// The disruptions, mildest first.
+const (
+	// Reconfigure applies a config live. Services may restart; the node stays.
+	Reconfigure Disruption = iota
+	// Interrupt drains a node that will come back.
+	Interrupt
+	// Park drains and stops a node, because the user asked for just that.
+	Park
+	// Evict takes a node out of the cluster for good.
+	Evict
+)
+
+// Admit is the gate's rule. It returns nil when the node can be disrupted now,
+// while the busy nodes are being worked on, and otherwise says what is in the way.
+func (t *Target) Admit(w *World, name string, how Disruption, busy map[string]bool) error {
+	if t.Record.Machines[name].Role == spec.ControlPlane {
+		return t.admitControlPlane(w, name, how, busy)
+	}
+	return t.admitWorker(w, name, how, busy)
+}
+
+func (t *Target) admitControlPlane(w *World, name string, how Disruption, busy map[string]bool) error {
+	for other := range busy {
+		if t.Record.Machines[other].Role == spec.ControlPlane {
+			return fmt.Errorf("control plane %s is being worked on", other)
+		}
+	}
+	q := w.Quorum()
+	if w.EtcdTrouble(name) != nil {
+		return admitAiling(w, name, how, q)
+	}
+	if how == Evict && !q.AllowsRemoval() || (how == Interrupt || how == Park) && !q.AllowsRestart() {
+		return fmt.Errorf("etcd would lose quorum: %s", q)
+	}
+	return nil
+}
+
+// admitAiling judges a control plane that adds nothing to the quorum that we
+// can see. It may still add to it unseen, when only its Talos API is silent.
+func admitAiling(w *World, name string, how Disruption, q Quorum) error {
+	_, member := w.Member(name)
+	switch {
+	case how == Reconfigure:
+		return nil
+	case how == Evict && !q.Holds() && (member || w.Members == nil && w.HasEtcd()):
+		return fmt.Errorf("its etcd member cannot be removed without quorum: %s", q)
+	case member && !q.Holds():
+		// There is a leader, or there would be no member list, and the healthy
+		// members alone are too few to have elected it.
+		return fmt.Errorf("etcd may be relying on it for quorum: %s", q)
+	}
+	return nil
+}
+
+func (t *Target) admitWorker(w *World, name string, how Disruption, busy map[string]bool) error {
+	if how == Reconfigure || w.Down(name, spec.Worker) {
+		return nil
+	}
+	if w.Nodes == nil {
+		return errors.New("it cannot be drained, as no Kubernetes API server answers")
+	}
+	member, wanted := t.Member(name)
+	if how == Park || !wanted {
+		return nil
+	}
+	var out []string
+	for _, peer := range member.Group.Nodes {
+		if peer.Name != name && (busy[peer.Name] || w.KubeTrouble(peer.Name) != nil || w.Down(peer.Name, spec.Worker)) {
+			out = append(out, peer.Name)
+		}
+	}
+	if len(out) >= member.Group.MaxUnavailable {
+		return fmt.Errorf("group %s allows %d unavailable (max_unavailable), and these already are: %s",
+			member.Group.Name, member.Group.MaxUnavailable, strings.Join(out, ", "))
+	}
+	return nil
+}

@@ -1,0 +1,263 @@
+package plan
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/netip"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/talosve/talosve/components/spec"
+	"github.com/talosve/talosve/internal/talos"
+)
+
+// ErrEtcdLost stops an update from bootstrapping an empty cluster in the place
+// of one that held data.
+var ErrEtcdLost = errors.New("every control plane is empty, so the cluster's etcd data is gone: " +
+	"bring it back with `deploy etcd restore FILE`, or run `deploy destroy` to start afresh")
+
+// refuseIdentityChanges guards what a live cluster or node cannot change.
+func (d *decision) refuseIdentityChanges() {
+	if d.refuseNamesakes(); len(d.plan.Refusals) > 0 {
+		return
+	}
+	if d.refuseClusterChanges(); len(d.plan.Refusals) > 0 {
+		return
+	}
+	d.refuseNewAddresses()
+	for _, m := range d.Members() {
+		d.refuseNodeChanges(m)
+		d.refuseTakenPlace(m)
+	}
+}
+
+// refuseNamesakes stops a stack that lost its state from building a second
+// cluster over the first.
+func (d *decision) refuseNamesakes() {
+	var found []string
+	for _, guest := range d.world.Inventory.Guests {
+		if d.Owner.IsNamesake(guest.Tags) {
+			found = append(found, fmt.Sprintf("%s (%d on %s)", guest.Name, guest.ID, guest.Host))
+		}
+	}
+	for _, m := range d.Members() {
+		if sight := d.world.Machines[m.Name]; m.VM == nil && sight.Talos.Mode == talos.Foreign {
+			found = append(found, fmt.Sprintf("%s (%s)", m.Name, sight.Address))
+		}
+	}
+	if len(found) > 0 {
+		d.refuse("cluster %s already has machines, and this stack's state does not hold their keys: %s.\n"+
+			"Check that the backend and stack are the right ones. If the state is lost, take the cluster back with `deploy adopt`, "+
+			"or with `deploy etcd restore FILE --secrets BUNDLE`. If this is meant to be a second cluster, give it another cluster.name",
+			d.Cluster.Name, list(found))
+	}
+}
+
+func (d *decision) refuseClusterChanges() {
+	was, now := d.previous.Cluster, d.Cluster
+	anyMachine := slices.ContainsFunc(slices.Collect(d.world.sights), func(s Sight) bool { return s.Guest.ID != 0 })
+	if was.Name != "" && was.Name != now.Name && (anyMachine || d.world.born()) {
+		d.refuse("cluster.name: a cluster cannot be renamed from %s to %s. Put the name back, or build the new cluster from a folder of its own",
+			was.Name, now.Name)
+		return
+	}
+	if was.Name == "" || !d.world.born() {
+		return
+	}
+	const rebuild = "Put it back, or build a new cluster beside this one and move the workloads"
+	if !slices.Equal(was.PodSubnets, now.PodSubnets) {
+		d.refuse("cluster.pod_subnets: a live cluster cannot go from %v to %v. %s", was.PodSubnets, now.PodSubnets, rebuild)
+	}
+	if !slices.Equal(was.ServiceSubnets, now.ServiceSubnets) {
+		d.refuse("cluster.service_subnets: a live cluster cannot go from %v to %v. %s", was.ServiceSubnets, now.ServiceSubnets, rebuild)
+	}
+	if was.CNI != now.CNI {
+		d.refuse("cluster.cni: a live cluster cannot go from %s to %s. %s", was.CNI, now.CNI, rebuild)
+	}
+
+	// One that is new, or still blank, cannot carry etcd over from the departing.
+	keepsOne := slices.ContainsFunc(d.ControlPlanes(), func(m Member) bool { return !d.world.Machines[m.Name].Blank() })
+	if !keepsOne && !d.Intent.Restore && !d.everyControlPlaneIsEmpty() {
+		d.refuse("this edit would remove every control plane (%s). A node is known by its name, so renaming a group or a key replaces its nodes. "+
+			"Keep the old names (`hostname` does), or add the new control planes in one edit and remove the old in the next",
+			list(d.ControlPlaneNames()[len(d.ControlPlanes()):]))
+	}
+}
+
+func (w *World) sights(yield func(Sight) bool) {
+	for _, sight := range w.Machines {
+		if !yield(sight) {
+			return
+		}
+	}
+}
+
+func (d *decision) refuseNodeChanges(m Member) {
+	was, known := d.previous.Machines[m.Name]
+	sight := d.world.Machines[m.Name]
+	if !known || sight.Presence == Absent && !was.Existing {
+		return
+	}
+	const swap = "Add a node under a new name, and remove this one"
+	switch {
+	case was.Role != m.Role() && d.world.InService(m.Name):
+		d.refuse("%s cannot change its role from %s to %s. %s", m.Name, was.Role, m.Role(), swap)
+	case was.Existing != (m.VM == nil):
+		d.refuse("%s cannot change between a VM and an existing machine. %s", m.Name, swap)
+	case m.VM == nil:
+	case m.VM.ID != 0 && m.VM.ID != sight.Guest.ID:
+		d.refuse("%s is VM %d, and cannot become VM %d. Set vm_id to %[2]d, or leave it out", m.Name, sight.Guest.ID, m.VM.ID)
+	case d.world.InService(m.Name):
+		d.refuseRemounts(m)
+		for i, nic := range m.VM.NICs[:min(len(m.VM.NICs), len(was.NICs))] {
+			if !strings.EqualFold(nic.MAC, was.NICs[i].MAC) {
+				d.refuse("%s: net%d is %s (%s), and cannot become %s (%s) on a live node. Keep its name and mac; NICs are added and removed at the end",
+					m.Name, i, was.NICs[i].Name, was.NICs[i].MAC, nic.Name, nic.MAC)
+			}
+		}
+	}
+}
+
+// refuseRemounts guards a data disk's filesystem, which Talos knows by its mount.
+func (d *decision) refuseRemounts(m Member) {
+	was := d.previousNode(m.Name)
+	if was == nil || was.VM == nil {
+		return
+	}
+	for _, disk := range m.VM.DataDisks {
+		for _, old := range was.VM.DataDisks {
+			if old.Name == disk.Name && old.Mount != disk.Mount {
+				d.refuse("%s: data disk %s cannot change its mount from %s to %s, as Talos would not find its data there. "+
+					"Put it back, or add a disk under a new name and copy the data", m.Name, disk.Name, cmp.Or(old.Mount, "none"), cmp.Or(disk.Mount, "none"))
+			}
+		}
+	}
+}
+
+// previousNode is a node as the last update wanted it, or nil.
+func (d *decision) previousNode(name string) *spec.Node {
+	for _, node := range d.previous.Cluster.Nodes() {
+		if node.Name == name {
+			return node
+		}
+	}
+	return nil
+}
+
+// refuseNewAddresses guards live nodes' addresses, which etcd and certificates know.
+func (d *decision) refuseNewAddresses() {
+	for _, group := range d.Cluster.Groups {
+		var moved []string
+		for _, node := range group.Nodes {
+			was, known := d.previous.Machines[node.Name]
+			if known && was.Address.Addr() != node.Address.Addr() && d.world.InService(node.Name) {
+				moved = append(moved, fmt.Sprintf("%s from %s to %s", node.Name, addressText(was.Address), addressText(node.Address)))
+			}
+		}
+		if len(moved) == 0 {
+			continue
+		}
+		advice := "Put it back, or add a node under a new name and remove the old one"
+		if meant := d.nodesMeant(group); meant != "" {
+			advice = fmt.Sprintf("The list of addresses has shifted. To keep each node where it is, write group %s with this in place of count and ipv4_addresses:\n%s",
+				group.Name, meant)
+		}
+		d.refuse("a live node cannot change its address: %s. %s", list(moved), advice)
+	}
+}
+
+// nodesMeant rewrites a group so that each address stays with the node that has
+// it. It is empty unless some address moved between the group's own nodes.
+func (d *decision) nodesMeant(group spec.Group) string {
+	prefix := d.Cluster.Name + "-" + group.Name + "-"
+	holders, used := map[netip.Addr]string{}, map[string]bool{}
+	for name, machine := range d.previous.Machines {
+		if key, ok := strings.CutPrefix(name, prefix); ok && machine.Group == group.Name && machine.Address.IsValid() {
+			holders[machine.Address.Addr()], used[key] = key, true
+		}
+	}
+	text, shifted, fresh := "nodes:", false, 1
+	for _, node := range group.Nodes {
+		key, held := holders[node.Address.Addr()]
+		shifted = shifted || held && prefix+key != node.Name
+		for ; !held; fresh++ {
+			key = fmt.Sprint(fresh)
+			held = !used[key]
+		}
+		text += fmt.Sprintf("\n  %q: {ip: %s}", key, node.Address)
+	}
+	if !shifted {
+		return ""
+	}
+	return text
+}
+
+// refuseTakenPlace keeps a new node off what is still in use: removals come last.
+func (d *decision) refuseTakenPlace(m Member) {
+	_, known := d.previous.Machines[m.Name]
+	if known && !d.world.Machines[m.Name].Blank() {
+		return
+	}
+	for _, name := range d.Departing() {
+		leaving, sight := d.Record.Machines[name], d.world.Machines[name]
+		if sight.Presence == Absent {
+			continue
+		}
+		const twoEdits = "Give it another, or remove %[3]s with one `up` and add %[1]s with the next"
+		switch {
+		case m.Address.IsValid() && m.Address.Addr() == leaving.Address.Addr():
+			d.refuse("%s would take the address %s from %s, which leaves only after new nodes have joined. "+twoEdits, m.Name, m.Address.Addr(), name)
+			return
+		case m.VM != nil && m.VM.ID != 0 && m.VM.ID == sight.Guest.ID:
+			d.refuse("%s would take the VM id %d from %s, which leaves only after new nodes have joined. "+twoEdits, m.Name, m.VM.ID, name)
+			return
+		}
+	}
+	if m.VM == nil || d.world.Machines[m.Name].Presence != Absent {
+		return
+	}
+	for _, guest := range d.world.Inventory.Guests {
+		if guest.ID == m.VM.ID && !d.world.Machines[m.Name].Unfinished {
+			d.refuse("%s is pinned to vm_id %d, which is %q on %s. That guest is not ours and is left alone: choose another id",
+				m.Name, guest.ID, guest.Name, guest.Host)
+		}
+	}
+	if d.Record.Machines[m.Name].Host == "" {
+		d.refuse("%s has no host to go to: none of pve_cluster.nodes %v is online and out of maintenance", m.Name, d.Cluster.Proxmox.Hosts)
+	}
+}
+
+// SameCluster reports whether two descriptions mean the same. Where a local
+// chart lies differs between checkouts; its content is compared elsewhere.
+func SameCluster(a, b spec.Cluster) bool {
+	canonical := func(c spec.Cluster) string {
+		c.Addons = slices.Clone(c.Addons)
+		for i, addon := range c.Addons {
+			if filepath.IsAbs(addon.Chart) {
+				c.Addons[i].Chart = filepath.Base(addon.Chart)
+			}
+		}
+		text, _ := json.Marshal(c) // plain data always encodes
+		return string(text)
+	}
+	return canonical(a) == canonical(b)
+}
+
+func addressText(address netip.Prefix) string {
+	if !address.IsValid() {
+		return "DHCP"
+	}
+	return address.Addr().String()
+}
+
+// list joins items for a message, and cuts a long list short.
+func list(items []string) string {
+	const most = 8
+	if len(items) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
+	}
+	return strings.Join(items, ", ")
+}

@@ -1,0 +1,199 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/talosve/talosve/components/spec"
+	"github.com/talosve/talosve/internal/proxmox"
+	"github.com/talosve/talosve/internal/stage"
+)
+
+const mendFirst = "First bring back what is down, rebuild it with `deploy replace NODE`, or remove it from the values"
+
+// mends reports whether the plan gives a node that is down a chance to recover.
+func (w Work) mends() bool { return w.Start || w.Join || w.Rolls() }
+
+// outOfReach names the wanted nodes that do not answer, and will not.
+func (d *decision) outOfReach() []string {
+	var names []string
+	for _, m := range d.Members() {
+		if trouble := d.world.TalosTrouble(m.Name); trouble != nil && !d.work[m.Name].mends() && d.world.RouterErr == nil {
+			names = append(names, fmt.Sprintf("%s (%v)", m.Name, trouble))
+		}
+	}
+	return names
+}
+
+// refuseIntent checks what a command asked for.
+func (d *decision) refuseIntent() {
+	for _, host := range []string{d.Intent.Park, d.Intent.Unpark} {
+		index := slices.IndexFunc(d.world.Inventory.Hosts, func(h proxmox.Host) bool { return h.Name == host })
+		switch {
+		case host == "":
+		case index < 0:
+			d.refuse("Proxmox has no host %q. The values list %s", host, list(d.Cluster.Proxmox.Hosts))
+		case !d.world.Inventory.Hosts[index].Online:
+			d.refuse("host %s does not answer: run this again when it does", host)
+		}
+	}
+	if name := d.Intent.Replace; name != "" {
+		d.refuseReplacement(name)
+	}
+	for name, sight := range d.world.Machines {
+		if _, wanted := d.Member(name); sight.VM != nil && (!wanted || d.work[name].Rebuild) {
+			if err := sight.VM.DeletionBlocker(); err != nil {
+				d.refuse("%s cannot be deleted: %v", name, err)
+			}
+		}
+	}
+	for _, m := range d.ControlPlanes() {
+		sight := d.world.Machines[m.Name]
+		if d.Intent.Restore && !sight.Configured() && !d.work[m.Name].mends() && d.world.RouterErr == nil {
+			d.refuse("%s cannot be wiped (%v), and would come back with the old etcd. Bring it back, or remove it from the values",
+				m.Name, d.world.TalosTrouble(m.Name))
+		}
+	}
+}
+
+func (d *decision) refuseReplacement(name string) {
+	m, wanted := d.Member(name)
+	sight := d.world.Machines[name]
+	switch {
+	case !wanted:
+		var names []string
+		for _, m := range d.Members() {
+			names = append(names, m.Name)
+		}
+		d.refuse("there is no node %q to replace. The nodes are %s", name, list(names))
+	case sight.Presence == Unknown:
+		d.refuse("%s cannot be replaced while its host %s does not answer: the old VM would come back at the same address. "+
+			"Swap it in the values for a node with a new name and address", name, sight.Guest.Host)
+	case m.VM == nil && !sight.Configured() && !sight.Blank():
+		d.refuse("%s does not answer, and is not a VM of ours to rebuild. Boot it into Talos maintenance mode and run `deploy up`", name)
+	case m.Role() == spec.ControlPlane && len(d.ControlPlaneNames()) == 1 && d.world.Established:
+		d.refuse("%s is the only control plane, so etcd would go with it. Add two more first, or use `deploy etcd restore FILE`", name)
+	}
+}
+
+// refuseOutages plays the update through against the gate's rules, so that what
+// the gate would stop halfway is refused before it begins.
+func (d *decision) refuseOutages() {
+	if d.world.RouterErr != nil && !d.plan.Runs(only(stage.Router)) {
+		d.refuse("%v", d.world.RouterErr)
+	}
+	if d.world.RouterErr != nil || d.Intent.Restore || !d.world.Established && !d.world.HasEtcd() || d.everyControlPlaneIsEmpty() {
+		return
+	}
+	d.refuseQuorumLoss()
+	for _, group := range d.Cluster.Groups {
+		if group.Role == spec.Worker {
+			d.refuseOverBudget(group)
+		}
+	}
+}
+
+func (d *decision) refuseQuorumLoss() {
+	q, dead := d.quorumAfterRecovery()
+	if !q.Holds() {
+		if slices.ContainsFunc(d.plan.Steps, func(s Step) bool { return s.Action != Wait }) {
+			d.refuse("etcd has lost quorum: %s. Bring those control planes back, or run `deploy etcd restore FILE`", q)
+		} else {
+			d.warnf("etcd has lost quorum: bring the control planes back, or run `deploy etcd restore FILE`")
+		}
+		return
+	}
+	q.Voters -= dead
+
+	stop := func(name, verb string) {
+		d.refuse("%s cannot %s, as etcd would lose quorum: %s. %s", name, verb, q, mendFirst)
+	}
+	for _, m := range d.ControlPlanes() {
+		work, healthy := d.work[m.Name], d.world.EtcdTrouble(m.Name) == nil
+		switch {
+		case work.Rebuild && healthy && !q.AllowsRemoval() && q.Voters > 1:
+			stop(m.Name, "be replaced")
+			return
+		case work.Join && !q.AllowsJoin():
+			d.refuse("%s cannot join, as etcd takes no new member while one is down: %s. %s", m.Name, q, mendFirst)
+			return
+		case work.Join && !healthy:
+			q.Voters, q.Healthy = q.Voters+1, q.Healthy+1
+		}
+	}
+	for _, m := range d.ControlPlanes() {
+		work := d.work[m.Name]
+		if d.world.EtcdTrouble(m.Name) != nil || !work.Drains() && !work.Park {
+			continue
+		}
+		if !q.AllowsRestart() {
+			stop(m.Name, "be taken down")
+			return
+		}
+		if work.Park {
+			q.Healthy--
+			q.Ailing = append(q.Ailing, m.Name+": stopped for maintenance")
+		}
+	}
+	for _, name := range d.Departing() {
+		if d.Record.Machines[name].Role != spec.ControlPlane || d.world.EtcdTrouble(name) != nil {
+			continue
+		}
+		if !q.AllowsRemoval() {
+			stop(name, "be removed")
+			return
+		}
+		q.Voters, q.Healthy = q.Voters-1, q.Healthy-1
+	}
+}
+
+// quorumAfterRecovery supposes that every control plane that the plan starts or
+// mends comes back. It also counts the dead members that will be removed.
+func (d *decision) quorumAfterRecovery() (q Quorum, dead int) {
+	w := d.world
+	for _, member := range w.Members {
+		if _, ours := w.Machines[member.Name]; !ours && !member.Learner {
+			q.Voters++
+			q.Ailing = append(q.Ailing, fmt.Sprintf("member %q is not in the values", member.Name))
+		}
+	}
+	for _, name := range d.ControlPlaneNames() {
+		sight, work := w.Machines[name], d.work[name]
+		_, wanted := d.Member(name)
+		_, known := d.previous.Machines[name]
+		member, listed := w.Member(name)
+		// Without a leader there is no member list, and the record stands in.
+		if votes := listed && !member.Learner || w.Members == nil && known; !votes {
+			continue
+		}
+		q.Voters++
+		trouble := w.EtcdTrouble(name)
+		leaderless := w.Members == nil && sight.Talos.Etcd.HasData
+		switch {
+		case trouble == nil, leaderless, wanted && !work.Join && work.mends():
+			q.Healthy++
+			continue
+		case !wanted || work.Join:
+			dead++
+		}
+		q.Ailing = append(q.Ailing, fmt.Sprintf("%s: %v", name, trouble))
+	}
+	return q, dead
+}
+
+func (d *decision) refuseOverBudget(group spec.Group) {
+	var out, next []string
+	for _, node := range group.Nodes {
+		work, down := d.work[node.Name], d.world.Down(node.Name, spec.Worker)
+		switch {
+		case down && !work.mends():
+			out = append(out, node.Name)
+		case !down && (work.Drains() || work.Rebuild):
+			next = append(next, node.Name)
+		}
+	}
+	if len(next) > 0 && len(out) >= group.MaxUnavailable {
+		d.refuse("%s cannot be drained: group %s allows %d unavailable, and these already are: %s. %s; or raise max_unavailable",
+			list(next), group.Name, group.MaxUnavailable, list(out), mendFirst)
+	}
+}

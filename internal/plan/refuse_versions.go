@@ -1,0 +1,97 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/talosve/talosve/internal/versions"
+)
+
+// refuseVersions keeps upgrades to the paths that upstream tests.
+func (d *decision) refuseVersions() {
+	kubernetes := d.runningKubernetes()
+	if len(kubernetes) > 0 {
+		d.refuseKubernetesJump(kubernetes[0], versionOf(d.Cluster.KubernetesVersion))
+	}
+
+	// Nodes that make the same jump share one refusal.
+	var reasons []string
+	nodes := map[string][]string{}
+	for _, m := range d.Members() {
+		err := d.CheckTalosJump(m, d.runningTalos(m))
+		if err == nil && len(kubernetes) > 0 {
+			err = d.checkPassage(m, kubernetes[0])
+		}
+		if err != nil {
+			reasons = union(reasons, []string{err.Error()})
+			nodes[err.Error()] = append(nodes[err.Error()], m.Name)
+		}
+	}
+	for _, reason := range reasons {
+		d.refuse("%s: %s", list(nodes[reason]), reason)
+	}
+}
+
+// runningTalos is a node's version: as seen, else as last asked for. It is empty
+// for a node that will be built anew.
+func (d *decision) runningTalos(m Member) string {
+	if d.work[m.Name].Join {
+		return ""
+	}
+	seen := d.world.Machines[m.Name].Talos.Version
+	if was := d.previousNode(m.Name); seen == "" && was != nil && d.world.InService(m.Name) {
+		return was.TalosVersion
+	}
+	return seen
+}
+
+// CheckTalosJump says why a node cannot go from running to its wanted version.
+func (t *Target) CheckTalosJump(m Member, running string) error {
+	from, to := versionOf(running), versionOf(m.TalosVersion)
+	if contract := versionOf(t.Record.Contract + ".0"); to.CompareMinor(contract) < 0 {
+		return fmt.Errorf("talos_version %s is an unsupported downgrade: this cluster's configs have the shape of Talos %s, which older versions cannot read. "+
+			"Stay on %[2]s or newer, or build a new cluster", to, t.Record.Contract)
+	}
+	switch {
+	case running == "":
+	case to.Minor > from.Minor+1:
+		return fmt.Errorf("talos_version cannot skip a minor version from %s to %s. Run `up` once for each of: %s", from, to, path(from, to))
+	case to.Minor < from.Minor-1:
+		return fmt.Errorf("talos_version can go back one minor version at a time, not from %s to %s. Run `up` once for each of: %s", from, to, path(from, to))
+	}
+	return nil
+}
+
+// checkPassage looks at the moment between the two upgrades: Talos goes first,
+// so the new Talos has to run the old Kubernetes.
+func (d *decision) checkPassage(m Member, kubernetes versions.Version) error {
+	talos := versionOf(m.TalosVersion)
+	err := versions.CheckPair(talos, kubernetes)
+	if err == nil {
+		return nil
+	}
+	stay := cmp.Or(d.runningTalos(m), "its present version")
+	return fmt.Errorf("as Talos is upgraded before Kubernetes, this edit passes through an unsupported pair: %w. Make it in two edits, with an `up` after each:\n"+
+		"1. kubernetes_version: %s, with talos_version left at %s\n2. talos_version: %s", err, d.Cluster.KubernetesVersion, stay, talos)
+}
+
+// refuseKubernetesJump judges by the oldest component, so that an upgrade that
+// stopped halfway can be finished or taken back.
+func (d *decision) refuseKubernetesJump(oldest, want versions.Version) {
+	switch {
+	case want.Minor > oldest.Minor+1:
+		d.refuse("kubernetes_version cannot skip a minor version from %s to %s. Run `up` once for each of: %s", oldest, want, path(oldest, want))
+	case want.Minor < oldest.Minor:
+		d.refuse("kubernetes_version %s is an unsupported downgrade from %s: etcd may hold objects that it cannot read. "+
+			"Set it to %[2]s, or build a new cluster", want, oldest)
+	case !slices.ContainsFunc(d.runningKubernetes(), func(v versions.Version) bool { return v != want }):
+	default:
+		if lost := d.outOfReach(); len(lost) > 0 {
+			d.refuse("a Kubernetes upgrade would leave %s behind. %s", list(lost), mendFirst)
+		}
+	}
+}
+
+func path(from, to versions.Version) string { return strings.Join(versions.Path(from, to), ", then ") }

@@ -1,0 +1,197 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/talosve/talosve/components/spec"
+	"github.com/talosve/talosve/internal/proxmox"
+	"github.com/talosve/talosve/internal/stage"
+	"github.com/talosve/talosve/internal/talos"
+)
+
+// planNodes lists the wanted nodes in the order of the update: those that are
+// down, then the control planes, then the workers; in each, additions first.
+func (d *decision) planNodes() {
+	rank := func(m Member) int {
+		work := d.work[m.Name]
+		switch {
+		case !work.Join && d.world.Down(m.Name, m.Role()):
+			return 0
+		case m.Role() == spec.ControlPlane && work.Join:
+			return 1
+		case m.Role() == spec.ControlPlane:
+			return 2
+		case work.Join:
+			return 3
+		}
+		return 4
+	}
+	members := slices.Clone(d.Members())
+	slices.SortStableFunc(members, func(a, b Member) int { return rank(a) - rank(b) })
+	for _, m := range members {
+		if step, ok := d.nodeStep(m); ok {
+			d.add(step, d.nodeStages(m)...)
+		}
+	}
+}
+
+func (d *decision) nodeStages(m Member) []stage.Stage {
+	work := d.work[m.Name]
+	stages := []stage.Stage{d.groupStage(m)}
+	if work.Create || work.Rebuild || work.Upgrade != "" {
+		stages = append(stages, only(stage.Pool), only(stage.Images))
+	}
+	if work.Create || work.Start || !d.world.InService(m.Name) || len(work.Hardware.Live)+len(work.Hardware.Restart)+len(work.Hardware.Network) > 0 {
+		stages = append(stages, only(stage.Pool), stage.Stage{Kind: stage.VirtualMachine, Name: m.Name})
+	}
+	if work.Resume || !work.Create && !work.Park && d.world.Trouble(m.Name, m.Role()) != nil {
+		d.runFollowers()
+	}
+	if work.Join && m.Role() == spec.ControlPlane {
+		// On DHCP the new address may be the one that the endpoint moves to.
+		stages = append(stages, only(stage.Endpoint))
+	}
+	return stages
+}
+
+func (d *decision) nodeStep(m Member) (Step, bool) {
+	work, sight := d.work[m.Name], d.world.Machines[m.Name]
+	step := Step{Subject: m.Name, IsNode: true}
+	up := !d.world.Down(m.Name, m.Role())
+
+	switch {
+	case work.Create:
+		step.Action, step.Details = Create, []string{d.describeVM(m)}
+		if _, was := d.previous.Machines[m.Name]; was && d.world.Established {
+			step.Details = append(step.Details, "its VM is gone: what the cluster remembers of it is removed first")
+		}
+	case work.Rebuild && m.VM == nil:
+		step.Action, step.Details = Replace, []string{"leave the cluster, reset to maintenance mode, and join again"}
+	case work.Rebuild:
+		step.Action = Replace
+		step.Details = []string{fmt.Sprintf("leave the cluster, delete VM %d with its disks, and join as a new VM", sight.Guest.ID)}
+	case work.Join:
+		step.Action, step.Details = Join, []string{fmt.Sprintf("configure the machine at %s", sight.Address)}
+	case work.Park:
+		step.Action, step.Details = Stop, []string{"drain and stop, for the maintenance of " + sight.Guest.Host}
+		step.APIAway = up && d.interruptsAPI(m)
+	default:
+		step.Action, step.Details, step.Diff = work.action(), work.details(sight), work.Config.Diff
+		step.Restart = !work.Start && (work.Restarts() || work.MoveTo != "" && len(m.VM.PCI) > 0)
+		step.APIAway = up && step.Restart && d.interruptsAPI(m)
+		if step.APIAway {
+			step.Details = append(step.Details, "the Kubernetes API will be away: fewer than three control planes have no quorum to spare")
+		}
+	}
+	if step.Action != "" {
+		return step, true
+	}
+
+	trouble := d.world.Trouble(m.Name, m.Role())
+	if trouble == nil || d.Parked(sight) || d.world.RouterErr != nil || d.Intent.Restore {
+		return step, false
+	}
+	step.Action, step.Details = Wait, []string{trouble.Error()}
+	return step, true
+}
+
+// interruptsAPI reports whether stopping a node takes etcd's quorum along.
+func (d *decision) interruptsAPI(m Member) bool {
+	return m.Role() == spec.ControlPlane && len(d.ControlPlaneNames()) < 3
+}
+
+func (d *decision) describeVM(m Member) string {
+	machine, address := d.Record.Machines[m.Name], "DHCP"
+	if m.Address.IsValid() {
+		address = m.Address.Addr().String()
+	}
+	return fmt.Sprintf("VM %d on %s at %s: %d cores, %d MiB, Talos %s", machine.ID, cmp.Or(machine.Host, "no host"),
+		address, m.VM.Cores, m.VM.MemoryMiB, m.TalosVersion)
+}
+
+func (w Work) action() Action {
+	switch {
+	case w.Upgrade != "":
+		return Upgrade
+	case w.MoveTo != "":
+		return Migrate
+	case w.Start:
+		return Start
+	case w.Restarts():
+		return Restart
+	case len(w.Hardware.Network) > 0:
+		return Network
+	case w.Rolls() || len(w.Hardware.Live)+len(w.Metadata) > 0:
+		return Live
+	}
+	return ""
+}
+
+func (w Work) details(sight Sight) []string {
+	var details []string
+	note := func(when bool, detail string) {
+		if when {
+			details = append(details, detail)
+		}
+	}
+	note(w.Start, "start its VM")
+	note(w.Resume, "finish what an interrupted run began")
+	note(w.Upgrade != "", w.Upgrade)
+	note(w.MoveTo != "", fmt.Sprintf("host: %s -> %s", sight.Guest.Host, w.MoveTo))
+	details = append(details, describe(w.Hardware.Restart, " (needs a power cycle)")...)
+	details = append(details, describe(w.Hardware.Drop, " (deleted with its data)")...)
+	details = append(details, describe(w.Hardware.Network, " (put back if the node goes silent)")...)
+	details = append(details, describe(w.Hardware.Live, "")...)
+	details = append(details, w.Metadata...)
+	note(w.Remedy != "", string(w.Remedy))
+	note(w.Upgrade != "" && w.PowerCycles() && !talos.HasLifecycleAPI(sight.Talos.Version),
+		"one drain but two boots: before 1.13 an upgrade reboots by itself, which applies no hardware")
+	note(w.Config.NeedsReboot, "Talos config (needs a reboot):")
+	note(w.Config.Changed && !w.Config.NeedsReboot, "Talos config:")
+	return details
+}
+
+func describe(changes []proxmox.Change, suffix string) []string {
+	lines := make([]string, len(changes))
+	for i, change := range changes {
+		lines[i] = fmt.Sprintf("%s: %s -> %s%s", change.Setting, cmp.Or(change.From, "none"), cmp.Or(change.To, "none"), suffix)
+	}
+	return lines
+}
+
+func (d *decision) planDepartures() {
+	for _, name := range d.Departing() {
+		machine, sight := d.Record.Machines[name], d.world.Machines[name]
+		_, member := d.world.Member(name)
+		_, node := d.world.Nodes[name]
+
+		var details []string
+		if sight.Configured() && node {
+			details = append(details, "drain")
+		}
+		if member {
+			details = append(details, "leave etcd")
+		}
+		if node {
+			details = append(details, "delete its Kubernetes Node")
+		}
+		switch {
+		case sight.Presence == Unknown:
+			d.warnf("host %s does not answer, so VM %d (%s) stays until an `up` can reach it", sight.Guest.Host, sight.Guest.ID, name)
+		case sight.VM != nil:
+			details = append(details, fmt.Sprintf("delete VM %d on %s with its disks", sight.Guest.ID, sight.Guest.Host))
+		case sight.Configured():
+			details = append(details, "reset to maintenance mode")
+		}
+		if len(details) == 0 {
+			continue
+		}
+		stages := []stage.Stage{only(stage.Departures)}
+		if machine.Role == spec.ControlPlane {
+			stages = append(stages, only(stage.ControlPlanes))
+		}
+		d.add(Step{Subject: name, IsNode: true, Action: Remove, Details: []string{list(details)}}, stages...)
+	}
+}

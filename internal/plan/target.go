@@ -1,0 +1,138 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/talosve/talosve/components/spec"
+	"github.com/talosve/talosve/internal/factory"
+	"github.com/talosve/talosve/internal/ident"
+	"github.com/talosve/talosve/internal/machineconfig"
+	"github.com/talosve/talosve/internal/pki"
+	"github.com/talosve/talosve/internal/proxmox"
+)
+
+// Intent is what a command asks for beyond the values.
+type Intent struct {
+	// Replace names a node to rebuild.
+	Replace string
+	// Park and Unpark name a host that enters or leaves maintenance.
+	Park, Unpark string
+	// Restore rebuilds etcd from a snapshot.
+	Restore bool
+}
+
+// Target is the desired cluster with every choice made.
+type Target struct {
+	// Cluster is the Record's, with every MAC filled in. A VM's Host and ID are
+	// still only the user's pins: the Record has what was chosen.
+	Cluster    spec.Cluster
+	Record     *Record
+	Secrets    *pki.Bundle
+	Owner      ident.Owner
+	FactoryURL string
+	Intent     Intent
+
+	members []Member
+	byName  map[string]Member
+}
+
+// Member is a wanted node.
+type Member struct {
+	*spec.Node
+	Group *spec.Group
+}
+
+// Role is the role of the member's group.
+func (m Member) Role() spec.Role { return m.Group.Role }
+
+// NewTarget prepares a record for use.
+func NewTarget(record *Record, secrets *pki.Bundle, factoryURL string, intent Intent) *Target {
+	t := &Target{
+		Cluster: record.Cluster.WithDefaults(), Record: record, Secrets: secrets,
+		Owner: secrets.Owner(record.Cluster.Name), FactoryURL: factoryURL, Intent: intent,
+		byName: map[string]Member{},
+	}
+	for group, node := range t.Cluster.Nodes() {
+		if node.VM != nil {
+			for i := range node.VM.NICs {
+				nic := &node.VM.NICs[i]
+				nic.MAC = cmp.Or(nic.MAC, record.Machines[node.Name].mac(nic.Name), ident.MAC(t.Cluster.Proxmox.Name, node.Name, nic.Name))
+			}
+		}
+		member := Member{Node: node, Group: group}
+		t.members = append(t.members, member)
+		t.byName[node.Name] = member
+	}
+	slices.SortStableFunc(t.members, func(a, b Member) int { return cmp.Compare(a.Role(), b.Role()) })
+	return t
+}
+
+// Members lists the wanted nodes, control planes first.
+func (t *Target) Members() []Member { return t.members }
+
+// Member finds a wanted node.
+func (t *Target) Member(name string) (Member, bool) {
+	member, ok := t.byName[name]
+	return member, ok
+}
+
+// ControlPlanes lists the wanted control planes.
+func (t *Target) ControlPlanes() []Member {
+	return t.Select(func(m Member) bool { return m.Role() == spec.ControlPlane })
+}
+
+// Select lists the wanted nodes that match.
+func (t *Target) Select(match func(Member) bool) []Member {
+	return slices.DeleteFunc(slices.Clone(t.members), func(m Member) bool { return !match(m) })
+}
+
+// Departing names the machines that are no longer wanted, workers first: they
+// drain best while every control plane is still there.
+func (t *Target) Departing() []string {
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(t.Record.Machines)), func(name string) bool {
+		_, wanted := t.byName[name]
+		return wanted
+	})
+	slices.SortStableFunc(names, func(a, b string) int {
+		return cmp.Compare(t.Record.Machines[b].Role, t.Record.Machines[a].Role)
+	})
+	return names
+}
+
+// Parked reports whether a node is to stay stopped for its host's maintenance.
+func (t *Target) Parked(sight Sight) bool {
+	host := sight.Guest.Host
+	return host != "" && host != t.Intent.Unpark && (sight.Tagged(ParkedTag) || host == t.Intent.Park)
+}
+
+// Hardware is what Proxmox should have for a node.
+func (t *Target) Hardware(m Member) proxmox.Desired {
+	return proxmox.Desired{
+		Node: m.Node, Description: t.Cluster.Description, Pool: t.Cluster.Pool(), Tags: t.Owner.Tags(),
+		Adopted: t.Record.Machines[m.Name].AdoptedUUID != "",
+	}
+}
+
+// Installer is the image that brings a node to its Talos version and schematic.
+func (t *Target) Installer(m Member) (string, error) { return factory.Installer(t.FactoryURL, *m.Node) }
+
+// Render makes a node's machine config, for the host that it is to run on.
+func (t *Target) Render(m Member, sight Sight, carried Carried) ([]byte, error) {
+	installer, err := t.Installer(m)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", m.Name, err)
+	}
+	var zone string
+	if m.VM != nil {
+		zone = cmp.Or(m.VM.Host, sight.Guest.Host, t.Record.Machines[m.Name].Host)
+	}
+	return machineconfig.Render(machineconfig.Input{
+		Cluster: &t.Cluster, Group: m.Group, Node: m.Node, Secrets: t.Secrets,
+		Contract: t.Record.Contract, Installer: installer, Zone: zone,
+		ScheduleOnControlPlanes: t.Record.ScheduleOnControlPlanes,
+		Kubernetes:              carried.Kubernetes, Access: carried.Access,
+	})
+}

@@ -1,0 +1,209 @@
+package provider
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	p "github.com/pulumi/pulumi-go-provider"
+	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
+	"github.com/pulumi/pulumi/sdk/v3/go/property"
+
+	"github.com/talosve/talosve/components/spec"
+	"github.com/talosve/talosve/internal/lifecycle"
+	"github.com/talosve/talosve/internal/plan"
+	"github.com/talosve/talosve/internal/stage"
+)
+
+// The Cluster's properties. They are stored, so their names never change.
+const (
+	// specKey is the input: a spec.Cluster as secret JSON.
+	specKey = "spec"
+	// recordKey is a plan.Record as secret JSON.
+	recordKey = "record"
+	// revisionsKey counts, for each stage, the updates in which it had work.
+	revisionsKey = "revisions"
+	// driftKey is what the last refresh found.
+	driftKey = "drift"
+)
+
+// cluster is what one run of the engine has told us of a Cluster resource. The
+// engine calls it before any of its stages, which depend on it.
+type cluster struct {
+	// declared tells the program's Diff from the one that follows a refresh.
+	declared bool
+	// established is set when a refresh meets a Bootstrap that has happened.
+	established atomic.Bool
+	run         *lifecycle.Run
+}
+
+func (s *provider) diffCluster(ctx context.Context, req p.DiffRequest) (p.DiffResponse, error) {
+	c := s.cluster(req.Urn.Name())
+	changed := p.DiffResponse{HasChanges: true, DetailedDiff: map[string]p.PropertyDiff{revisionsKey: {Kind: p.Update}}}
+	switch {
+	case !c.declared:
+		return p.DiffResponse{}, nil
+	case req.Inputs.HasComputed():
+		return changed, nil
+	}
+	if err := s.open(ctx, req.Urn, req.State, req.Inputs); err != nil || !c.run.Plan().HasChanges() {
+		return p.DiffResponse{}, err
+	}
+	return changed, nil
+}
+
+func (s *provider) createCluster(ctx context.Context, req p.CreateRequest) (p.CreateResponse, error) {
+	if req.Properties.HasComputed() {
+		return p.CreateResponse{}, nil
+	}
+	if err := s.open(ctx, req.Urn, property.Map{}, req.Properties); err != nil {
+		return p.CreateResponse{}, err
+	}
+	state, err := stateOf(s.cluster(req.Urn.Name()).run, property.Map{})
+	return p.CreateResponse{ID: req.Urn.Name(), Properties: state}, err
+}
+
+// updateCluster stores what Diff planned. It is the stages that carry it out.
+func (s *provider) updateCluster(ctx context.Context, req p.UpdateRequest) (p.UpdateResponse, error) {
+	if req.Inputs.HasComputed() {
+		return p.UpdateResponse{}, nil
+	}
+	c := s.cluster(req.Urn.Name())
+	if c.run == nil {
+		if err := s.open(ctx, req.Urn, req.State, req.Inputs); err != nil {
+			return p.UpdateResponse{}, err
+		}
+	}
+	state, err := stateOf(c.run, req.State)
+	return p.UpdateResponse{Properties: state}, err
+}
+
+// readCluster records drift. It never reports the cluster gone, which would
+// throw its keys away.
+func (s *provider) readCluster(ctx context.Context, req p.ReadRequest) (p.ReadResponse, error) {
+	response := p.ReadResponse{ID: req.ID, Inputs: req.Inputs, Properties: req.Properties}
+	if s.OnRefresh == nil {
+		return response, nil
+	}
+	record, err := recordIn(req.Properties)
+	if err != nil {
+		return response, err
+	}
+	run, err := s.prepare(ctx, req.Urn, lifecycle.Input{Previous: record, Desired: record.Cluster})
+	if err != nil {
+		return response, err
+	}
+	defer run.Close()
+	run.Plan().Mask(s.Masker.String)
+	s.OnRefresh(run.Plan())
+	response.Properties = req.Properties.Set(driftKey, stringArray(run.Plan().Drift()))
+	return response, nil
+}
+
+func (s *provider) deleteCluster(ctx context.Context, req p.DeleteRequest) error {
+	record, err := recordIn(req.Properties)
+	if err != nil {
+		return err
+	}
+	resolved, err := s.settings(req.Urn)
+	if err != nil {
+		return err
+	}
+	return lifecycle.Destroy(ctx, record, resolved, s.events(ctx))
+}
+
+// open plans the update, and keeps it for the stages unless it is refused.
+func (s *provider) open(ctx context.Context, urn resource.URN, state, inputs property.Map) error {
+	in := lifecycle.Input{Request: s.Request}
+	if err := json.Unmarshal([]byte(text(inputs, specKey)), &in.Desired); err != nil {
+		return fmt.Errorf("reading the cluster's description: %w", err)
+	}
+	if state.Len() > 0 {
+		var err error
+		if in.Previous, err = recordIn(state); err != nil {
+			return err
+		}
+	}
+	run, err := s.prepare(ctx, urn, in)
+	if err != nil {
+		return err
+	}
+	if err = run.Examine(ctx); err == nil {
+		run.Plan().Mask(s.Masker.String)
+		err = errors.Join(s.OnPlan(ctx, run.Plan()), run.Plan().Err())
+	}
+	if err != nil {
+		run.Close()
+		return err
+	}
+	s.cluster(urn.Name()).run = run
+	return nil
+}
+
+func (s *provider) prepare(ctx context.Context, urn resource.URN, in lifecycle.Input) (run *lifecycle.Run, err error) {
+	described := []spec.Cluster{in.Desired}
+	if in.Previous != nil {
+		described = append(described, in.Previous.Cluster)
+	}
+	for _, cluster := range described {
+		s.Masker.Add(cluster.Sensitive...)
+	}
+	if in.Settings, err = s.settings(urn); err != nil {
+		return nil, err
+	}
+	in.Established, in.OnEvent = s.cluster(urn.Name()).established.Load(), s.events(ctx)
+	if run, err = lifecycle.Prepare(ctx, in); err == nil {
+		s.Masker.Add(run.Secrets().Secrets()...)
+	}
+	return run, err
+}
+
+// stateOf is the Cluster's state once a run is planned.
+func stateOf(run *lifecycle.Run, old property.Map) (property.Map, error) {
+	record, err := json.Marshal(run.Record())
+	if err != nil {
+		return property.Map{}, err
+	}
+	revisions := map[string]property.Value{}
+	if stored := old.Get(revisionsKey); stored.IsMap() {
+		revisions = stored.AsMap().AsMap()
+	}
+	for s := range run.Plan().Stages() {
+		revision := 1.0
+		if last := revisions[s.Key()]; last.IsNumber() {
+			revision += last.AsNumber()
+		}
+		revisions[s.Key()] = property.New(revision)
+	}
+	for _, step := range run.Plan().Steps {
+		if step.IsNode && step.Action == plan.Remove {
+			delete(revisions, stage.Stage{Kind: stage.VirtualMachine, Name: step.Subject}.Key())
+		}
+	}
+	return property.NewMap(map[string]property.Value{
+		recordKey:    property.New(string(record)).WithSecret(true),
+		revisionsKey: property.New(revisions),
+		driftKey:     stringArray(nil),
+	}), nil
+}
+
+func recordIn(state property.Map) (*plan.Record, error) {
+	return plan.ParseRecord(text(state, recordKey))
+}
+
+func text(properties property.Map, key string) string {
+	if value := properties.Get(key); value.IsString() {
+		return value.AsString()
+	}
+	return ""
+}
+
+func stringArray(texts []string) property.Value {
+	values := make([]property.Value, len(texts))
+	for i, text := range texts {
+		values[i] = property.New(text)
+	}
+	return property.New(values)
+}
