@@ -129,6 +129,8 @@ func (b boot) talosTLS() (*tls.Config, error) {
 		}
 		if doc = m.activeConfig(); doc != nil {
 			issuer, names = *m.cluster.Issuer, m.ownNames()
+		} else {
+			names = append(m.addressNames(), maintenanceName)
 		}
 		return nil
 	})
@@ -136,7 +138,10 @@ func (b boot) talosTLS() (*tls.Config, error) {
 		return nil, err
 	}
 	if doc == nil {
-		certificate, err := maintenanceCertificate()
+		if issuer, err = maintenanceCA(); err != nil {
+			return nil, err
+		}
+		certificate, err := b.machine.certificates.talos.get(issuer, maintenanceName, names)
 		if err != nil {
 			return nil, err
 		}

@@ -27,14 +27,15 @@ var leafKey = sync.OnceValues(func() (*ecdsa.PrivateKey, error) {
 	return ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 })
 
-// maintenanceCertificate comes from a CA that nobody has reason to trust.
-var maintenanceCertificate = sync.OnceValues(func() (*tls.Certificate, error) {
+const maintenanceName = "maintenance-service.talos.dev"
+
+// maintenanceCA is one that nobody has reason to trust.
+var maintenanceCA = sync.OnceValues(func() (keyPair, error) {
 	ca, err := talosx509.NewSelfSignedCertificateAuthority()
 	if err != nil {
-		return nil, err
+		return keyPair{}, err
 	}
-	const name = "maintenance-service.talos.dev"
-	return issue(keyPair{ca.CrtPEM, ca.KeyPEM}, pkix.Name{CommonName: name}, x509.ExtKeyUsageServerAuth, []string{name})
+	return keyPair{ca.CrtPEM, ca.KeyPEM}, nil
 })
 
 func issue(issuer keyPair, subject pkix.Name, usage x509.ExtKeyUsage, names []string) (*tls.Certificate, error) {
@@ -98,6 +99,10 @@ func (m *Machine) ownNames() []string {
 	if m.Settings.Domain != "" {
 		names = append(names, m.Settings.Hostname+"."+m.Settings.Domain)
 	}
+	return append(names, m.addressNames()...)
+}
+
+func (m *Machine) addressNames() (names []string) {
 	for _, c := range m.answeringAddresses() {
 		names = append(names, c.addr.String())
 	}
