@@ -12,20 +12,10 @@ import (
 	"github.com/talosve/talosve/components/spec"
 )
 
-const cloneMarkPrefix = "Unfinished clone, made by talosve for "
-
 // cloneMark is a clone's first description. Proxmox lets a clone be given no
 // tags or UUID, so until the next request this is all that says whose it is.
 func cloneMark(tags []string) string {
-	return cloneMarkPrefix + strings.Join(tagSet(tags), " ")
-}
-
-// Unfinished reports whether the VM may be one that an interrupted run began
-// for the node: it is still being created, or is a clone without its marks.
-// CreateVM finds out, and finishes it if so.
-func (vm *VM) Unfinished(node string) bool {
-	anonymous := vm.UUID == "" && (vm.Lock == "create" || vm.Lock == "clone")
-	return anonymous || vm.Name == node && strings.HasPrefix(vm.current["description"], cloneMarkPrefix)
+	return "Unfinished clone, made by talosve for " + strings.Join(tagSet(tags), " ")
 }
 
 // IsUnfinishedClone reports whether the VM is a clone that a run with these
