@@ -82,9 +82,9 @@ func (s *site) clusterOfBare(id string) string {
 
 func talosOf(facts talosnode.Facts) Talos {
 	t := Talos{
-		Boots: facts.Boots, Restarts: max(facts.Boots-1, 0),
+		Boots: facts.Boots, Restarts: max(facts.Boots-1, 0), Drains: facts.Drains,
 		TalosVersion: facts.TalosVersion, KubernetesVersion: facts.KubernetesVersion, Schematic: facts.Schematic,
-		Configured: facts.Cluster != "", Ready: facts.Ready,
+		Configured: facts.Cluster != "", Ready: facts.Ready, Failed: facts.Frozen,
 	}
 	if len(facts.Addresses) > 0 {
 		t.Address = facts.Addresses[0].String()

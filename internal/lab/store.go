@@ -27,7 +27,7 @@ const (
 
 	// eagerLimit is the size up to which a world is saved before each answer.
 	// A larger one is saved in the background, so that it stays fast.
-	eagerLimit = 1 << 20
+	eagerLimit = 512 << 10
 )
 
 // world is the content of worldFile.

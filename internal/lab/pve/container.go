@@ -30,7 +30,7 @@ func (s *Server) createContainer(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	g.Template, g.AuthorizedKeys = c.get("ostemplate"), c.get("ssh-public-keys")
+	g.Template, g.AuthorizedKeys = string(s.volume(g.Host, c.get("ostemplate")).Data), c.get("ssh-public-keys")
 	return s.spawn(c, "vzcreate", id, func(*task) error {
 		if err := s.unpack(c, g, settings); err != nil {
 			return s.complete(c, g, fail("unable to create CT %d - %v", id, err))
@@ -100,8 +100,7 @@ func (s *Server) unpack(c *call, g *guest, settings map[string]string) error {
 	settings["rootfs"] = join(v.ID, rootfs, "volume")
 	maps.DeleteFunc(settings, func(_, value string) bool { return value == "" })
 
-	_, file, _ := strings.Cut(g.Template, "/")
-	distribution, _, _ := strings.Cut(file, "-")
+	distribution, _, _ := strings.Cut(g.Template, "-")
 	g.Config = map[string]string{"arch": "amd64", "ostype": distribution, "memory": "512", "swap": "512", "hostname": fmt.Sprint("CT", g.ID)}
 	maps.Copy(g.Config, settings)
 	return nil

@@ -10,7 +10,6 @@ import (
 	"io"
 	"net/http"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/talosve/talosve/internal/lab/imagefactory"
@@ -110,6 +109,11 @@ func (s *Server) download(c *call, t *task, st *storage, v *volume) error {
 }
 
 func (s *Server) fetch(url string) ([]byte, error) {
+	for _, a := range appliances {
+		if a.location() == url {
+			return a.content(), nil
+		}
+	}
 	response, err := s.config.Downloads.Get(url)
 	if err != nil {
 		return nil, err
@@ -131,59 +135,4 @@ func verify(c *call, data []byte) error {
 		return fail("checksum mismatch: got '%s' != expect '%s'", got, c.get("checksum"))
 	}
 	return nil
-}
-
-const applianceBytes = 128 * mib
-
-type appliance struct {
-	pkg, version, os, section, ending string
-	// since is the first major version of Proxmox that lists it.
-	since int
-}
-
-var appliances = []appliance{
-	{"alpine-3.22-default", "20250617", "alpine", "system", "tar.xz", 8},
-	{"debian-12-standard", "12.12-1", "debian-12", "system", "tar.zst", 8},
-	{"debian-12-turnkey-core", "18.1-1", "debian-12", "turnkeylinux", "tar.gz", 8},
-	{"debian-13-standard", "13.1-2", "debian-13", "system", "tar.zst", 9},
-	{"ubuntu-24.04-standard", "24.04-2", "ubuntu-24.04", "system", "tar.zst", 8},
-}
-
-func (a appliance) file() string { return a.pkg + "_" + a.version + "_amd64." + a.ending }
-
-func (s *Server) listAppliances(*call) (any, error) {
-	list := []object{}
-	for _, a := range appliances {
-		if a.since <= s.major() {
-			list = append(list, object{
-				"template": a.file(), "package": a.pkg, "version": a.version, "os": a.os,
-				"section": a.section, "type": "lxc", "architecture": "amd64",
-			})
-		}
-	}
-	return list, nil
-}
-
-func (s *Server) downloadAppliance(c *call) (any, error) {
-	name := c.get("template")
-	if !slices.ContainsFunc(appliances, func(a appliance) bool { return a.file() == name && a.since <= s.major() }) {
-		return nil, badParam("template", "no such template")
-	}
-	st, err := s.fileStorage(c, "vztmpl")
-	if err != nil {
-		return nil, err
-	}
-	v := &volume{ID: st.Name + ":vztmpl/" + name, Content: "vztmpl", Bytes: applianceBytes}
-	return s.spawn(c, "download", name, func(*task) error {
-		if s.volume(c.host.Name, v.ID) != nil {
-			return nil
-		}
-		if err := s.pause(c, s.config.World.Profile.ImageDownload); err != nil {
-			return err
-		}
-		return s.withStorage(c, st, func() error {
-			st.on(c.host.Name)[v.ID] = v
-			return nil
-		})
-	})
 }

@@ -29,7 +29,9 @@ func (s *Server) migrate(c *call) (any, error) {
 		return nil, badParam("target", "target is local node.")
 	case target == nil:
 		return nil, fail("no such cluster node '%s'", c.get("target"))
-	case s.running(g) && !c.flag("online"):
+	case g.Container && g.Powered && !c.flag("restart"):
+		return nil, fail("can't migrate running container without --online or --restart")
+	case !g.Container && s.running(g) && !c.flag("online"):
 		return nil, fail("can't migrate running VM without --online")
 	}
 	if err := g.unlocked(c); err != nil {
@@ -42,7 +44,7 @@ func (s *Server) migrate(c *call) (any, error) {
 			return nil
 		})
 	}
-	return s.spawn(c, "qmigrate", g.ID, func(t *task) error {
+	return s.spawn(c, g.pick("qmigrate", "vzmigrate"), g.ID, func(t *task) error {
 		return s.withGuest(c, g, func() error {
 			if err := s.move(c, g, target); err != nil {
 				t.Log = append(t.Log, "ERROR: "+err.Error())
@@ -54,7 +56,7 @@ func (s *Server) migrate(c *call) (any, error) {
 }
 
 func (s *Server) checkMove(c *call, g *guest, target *host) error {
-	running := s.running(g)
+	running := s.running(g) && !g.Container // a container is stopped for the move
 	for _, key := range s.localDrives(g) {
 		v := s.volume(g.Host, volumeIn(g.Config[key]))
 		switch {
@@ -67,7 +69,7 @@ func (s *Server) checkMove(c *call, g *guest, target *host) error {
 		case running && !isCloudInit(v.ID) && !c.flag("with-local-disks"):
 			return fail("can't migrate local disk '%s': can't live migrate attached local disks without with-local-disks option", v.ID)
 		}
-		if _, err := s.diskStorage(c, targetStorage(c, v), "images"); err != nil {
+		if _, err := s.diskStorage(c, targetStorage(c, v), v.Content); err != nil {
 			return err
 		}
 	}
@@ -82,7 +84,7 @@ func (s *Server) checkMove(c *call, g *guest, target *host) error {
 
 func targetStorage(c *call, v *volume) string {
 	var fallback string
-	for _, pair := range param.List(c.get("targetstorage")) {
+	for _, pair := range param.List(c.get("targetstorage") + c.get("target-storage")) {
 		from, to, mapped := strings.Cut(pair, ":")
 		if mapped && from == storageOf(v.ID) {
 			return to
@@ -96,6 +98,10 @@ func targetStorage(c *call, v *volume) string {
 func (s *Server) move(c *call, g *guest, target *host) error {
 	if err := s.checkMove(c, g, target); err != nil {
 		return err
+	}
+	if g.Container && g.Powered {
+		s.powerOff(g, c.byHand)
+		defer func() { _ = s.powerOn(g) }() // wherever it ends up, if it can
 	}
 	g.Config["lock"] = "migrate"
 	err := s.pause(c, s.config.World.Profile.DiskImport)

@@ -124,6 +124,7 @@ func (s *Server) routeTable() map[string]route {
 		"GET" + ct + "/config":           onGuest(s.readConfig, "VM.Audit"),
 		"GET" + ct + "/pending":          onGuest(s.readPending, "VM.Audit"),
 		"PUT" + ct + "/config":           onGuest(s.updateContainer, configPrivileges...),
+		"POST" + ct + "/migrate":         onGuest(s.migrate, "VM.Migrate"),
 		"GET" + ct + "/interfaces":       onGuest(s.containerInterfaces, "VM.Audit"),
 		"GET" + ct + "/status/current":   onGuest(s.guestStatus, "VM.Audit"),
 		"POST" + ct + "/status/start":    onGuest(s.startGuest, "VM.PowerMgmt"),

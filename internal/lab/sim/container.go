@@ -7,7 +7,7 @@ type Container struct {
 	// ID names the root file system: a container that is made again has another.
 	ID       string
 	Hostname string
-	// Template is the volume that it was made from.
+	// Template is the original name of the archive that it was made from.
 	Template   string
 	NICs       []ContainerNIC
 	DNSServers []netip.Addr
