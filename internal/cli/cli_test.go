@@ -67,7 +67,7 @@ func TestOfflineCommands(t *testing.T) {
 	newUser(t)
 	assert.Equal(t, "dev.talos: valid\n", succeed(t, "validate"))
 	assert.Contains(t, succeed(t, "values", "--explain"), "values.yaml:")
-	config := succeed(t, "render", "dev-cp-1", "--env", "dev")
+	config := succeed(t, "render", "talos-dev-cp-node-1", "--env", "dev")
 	assert.Contains(t, config, "type: controlplane")
 	assert.Contains(t, config, "******")
 	assert.Contains(t, fail(t, "init", "--yes"), "values.yaml")

@@ -13,7 +13,7 @@ func (a *app) replaceCommand() *cobra.Command {
 		Use:               "replace NODE",
 		Short:             "Rebuild one node, dead or alive",
 		Long:              "Rebuild one node, dead or alive, with empty disks. This is an up, so the plan\nalso holds any edit of the values that has not been applied yet.",
-		Example:           examples("deploy replace dev-cp-1 --env dev"),
+		Example:           examples("deploy replace talos-dev-cp-node-1 --env dev"),
 		Args:              oneArgument,
 		ValidArgsFunction: a.completeNode,
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -118,7 +118,7 @@ func (a *app) renderCommand() *cobra.Command {
 		Short: "Print a node's Talos config",
 		Long: "Print a node's Talos config, offline and with its secrets masked.\n" +
 			"With --show-secrets it reads the stack, and the config is one that Talos can use.",
-		Example:           examples("deploy render dev-cp-1 --env dev", "deploy render dev-cp-1 --env dev --show-secrets > cp-1.yaml"),
+		Example:           examples("deploy render talos-dev-cp-node-1 --env dev", "deploy render dev-cp-1 --env dev --show-secrets > cp-1.yaml"),
 		Args:              oneArgument,
 		ValidArgsFunction: a.completeNode,
 		RunE: func(cmd *cobra.Command, args []string) error {
