@@ -1,6 +1,7 @@
 package talosnode_test
 
 import (
+	"context"
 	"fmt"
 	"net/netip"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	configres "github.com/siderolabs/talos/pkg/machinery/resources/config"
 	"github.com/siderolabs/talos/pkg/machinery/resources/hardware"
 	"github.com/siderolabs/talos/pkg/machinery/resources/k8s"
+	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
 	"github.com/siderolabs/talos/pkg/machinery/role"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -138,6 +140,46 @@ func TestAChangeThatNeedsAReboot(t *testing.T) {
 			assert.False(t, n.facts().NeedsReboot)
 		})
 	}
+}
+
+func TestADryRunShowsTheDiffAndChangesNothing(t *testing.T) {
+	n := newSite(t, current).newNode("cp-1", machine.TypeControlPlane).start()
+	dryRun := func(c *client.Client, patches ...string) string {
+		reply, err := c.ApplyConfiguration(t.Context(), &machineapi.ApplyConfigurationRequest{Data: n.config(patches...), Mode: auto, DryRun: true})
+		require.NoError(t, err)
+		return reply.GetMessages()[0].GetModeDetails()
+	}
+	assert.Contains(t, dryRun(n.stranger()), "+version: v1alpha1")
+	n.configure().until("the API", n.answers)
+	assert.Regexp(t, `(?s)with a reboot.*http_proxy`, dryRun(n.admin(), needsReboot))
+	assert.Regexp(t, `(?s)without a reboot.*No changes`, dryRun(n.admin()))
+}
+
+func TestAWatchFollowsTheMachine(t *testing.T) {
+	n := newSite(t, current).newNode("cp-1", machine.TypeControlPlane).start().configure()
+	n.until("the API", n.answers)
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	events := make(chan safe.WrappedStateEvent[*runtime.MachineStatus])
+	require.NoError(t, safe.StateWatch(ctx, n.admin().COSI, runtime.NewMachineStatus().Metadata(), events))
+	next := func() runtime.MachineStatusSpec {
+		select {
+		case event := <-events:
+			status, err := event.Resource()
+			require.NoError(t, err)
+			return *status.TypedSpec()
+		case <-ctx.Done():
+			require.FailNow(t, "no event")
+			return runtime.MachineStatusSpec{}
+		}
+	}
+	seen := next()
+	assert.Equal(t, runtime.MachineStageBooting, seen.Stage)
+	n.bootstrap()
+	for !seen.Status.Ready {
+		seen = next()
+	}
+	assert.Equal(t, runtime.MachineStageRunning, seen.Stage)
 }
 
 func TestATriedConfigIsTakenBack(t *testing.T) {

@@ -40,11 +40,15 @@ func (m *Machine) staticPodStatuses() (all []*k8s.StaticPodStatus) {
 		if ready {
 			condition = corev1.ConditionTrue
 		}
+		started := p.StartedAt.UTC().Format(time.RFC3339)
+		container := map[string]any{
+			"name": p.Running.Name, "image": p.Running.Image, "ready": ready, "started": true, "restartCount": 0,
+			"containerID": "containerd://" + digest(m.podID(p), p.StartedAt.UnixNano()),
+			"state":       map[string]any{"running": map[string]any{"startedAt": started}},
+		}
 		all = append(all, with(k8s.NewStaticPodStatus(k8s.NamespaceName, m.podID(p)), k8s.StaticPodStatusSpec{PodStatus: map[string]any{
-			"phase":             string(corev1.PodRunning),
-			"startTime":         p.StartedAt.UTC().Format(time.RFC3339),
-			"conditions":        []any{map[string]any{"type": string(corev1.PodReady), "status": string(condition)}},
-			"containerStatuses": []any{map[string]any{"name": p.Running.Name, "image": p.Running.Image, "ready": ready}},
+			"phase": string(corev1.PodRunning), "startTime": started, "containerStatuses": []any{container},
+			"conditions": []any{map[string]any{"type": string(corev1.PodReady), "status": string(condition)}},
 		}}))
 	}
 	return all
