@@ -1,0 +1,48 @@
+VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST      ?= dist
+TESTFLAGS ?=
+
+STAMP := -X github.com/talosve/talosve/internal/cli.version=$(VERSION)
+# A release is static and holds no path of the machine that built it.
+RELEASE_ENV   ?= CGO_ENABLED=0
+RELEASE_FLAGS ?= -trimpath
+SHA256        := $(shell command -v sha256sum || echo shasum -a 256)
+
+.PHONY: build engine test lint chaos bench dist clean
+
+build:
+	go build -ldflags '$(STAMP)' -o bin/deploy ./cmd/deploy
+
+# Building the engine beside running tests would starve them of CPU.
+engine:
+	@go run ./test/engine
+
+# Tests that need a program which is not installed skip, and say so under TESTFLAGS=-v.
+test: engine
+	go test -vet=off -timeout 30m $(TESTFLAGS) ./...
+
+lint:
+	golangci-lint run ./...
+	go vet ./...
+
+chaos: engine
+	TALOSVE_CHAOS=full go test -vet=off -count=1 -timeout 6h $(TESTFLAGS) ./test/chaos
+
+bench: engine
+	go run ./test/bench
+
+dist:
+	mkdir -p '$(DIST)'
+	rm -f '$(DIST)'/talosve_*.tar.gz '$(DIST)/checksums.txt'
+	set -e; stage=$$(mktemp -d); trap 'rm -rf "$$stage"' EXIT; cp LICENSE "$$stage"; \
+	for platform in $(PLATFORMS); do \
+		os=$${platform%/*}; arch=$${platform#*/}; \
+		env $(RELEASE_ENV) GOOS=$$os GOARCH=$$arch \
+			go build $(RELEASE_FLAGS) -ldflags '-s -w $(STAMP)' -o "$$stage/deploy" ./cmd/deploy; \
+		tar -czf "$(DIST)/talosve_$(VERSION)_$${os}_$${arch}.tar.gz" -C "$$stage" deploy LICENSE; \
+	done
+	cd '$(DIST)' && $(SHA256) talosve_*.tar.gz > checksums.txt
+
+clean:
+	rm -rf bin dist

@@ -1,0 +1,23 @@
+// Command engine prints the path of the Pulumi engine that tests use, after
+// building it if there is none.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+
+	"github.com/talosve/talosve/internal/engine"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	path, err := engine.Locate(ctx, func(line string) { fmt.Fprintln(os.Stderr, line) })
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "error:", err)
+		os.Exit(1)
+	}
+	fmt.Println(path)
+}
