@@ -48,7 +48,7 @@ func (t *target) operate(ctx context.Context, op operation, drive func(engine.Ru
 			return op.onPlan(p)
 		},
 		OnRefresh: op.onRefresh,
-		OnEvent:   t.showEvent,
+		OnEvent:   func(event lifecycle.Event) { t.showEvent(ctx, event) },
 		Masker:    t.masker,
 		Stop:      ctx.Done(),
 	})
@@ -75,7 +75,7 @@ func (t *target) operate(ctx context.Context, op operation, drive func(engine.Ru
 	return err
 }
 
-func (a *app) showEvent(event lifecycle.Event) {
+func (a *app) showEvent(ctx context.Context, event lifecycle.Event) {
 	// The display shortens messages, and half a secret would pass the masker.
 	message := a.masker.String(event.Message)
 	switch event.Kind {
@@ -84,6 +84,9 @@ func (a *app) showEvent(event lifecycle.Event) {
 	case lifecycle.Done:
 		a.progress.Update(event.Subject, message, progress.Done)
 	case lifecycle.Failed:
+		if ctx.Err() != nil {
+			message = "interrupted"
+		}
 		a.progress.Update(event.Subject, message, progress.Failed)
 	case lifecycle.Warning:
 		a.warn(about(event.Subject, message))

@@ -52,7 +52,7 @@ func (a *app) askPassphrase(ctx context.Context, stack string, forNewStack bool)
 		return "", engine.ErrNoPassphrase
 	}
 	if forNewStack {
-		a.say("A passphrase encrypts the cluster's keys in the new stack. It cannot be recovered.")
+		a.say("A passphrase encrypts the new stack's secrets. It cannot be recovered.")
 	}
 	passphrase, err := a.askHidden(ctx, "Passphrase for "+stack+": ")
 	if err != nil {

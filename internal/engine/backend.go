@@ -54,10 +54,10 @@ func ChooseBackend(setting, projectDir string) (Backend, error) {
 
 func chooseBackend(setting, projectDir string) (Backend, error) {
 	if setting != "" {
-		return Backend{URL: setting, Source: "set by flag, variable or settings.yaml"}, nil
+		return Backend{URL: setting, Source: "from the settings"}, nil
 	}
 	if project, found := readProject(projectDir); found && project.Backend.URL != "" {
-		return Backend{URL: project.Backend.URL, Source: "set in Pulumi.yaml"}, nil
+		return Backend{URL: project.Backend.URL, Source: "from Pulumi.yaml"}, nil
 	}
 	login, err := workspace.GetStoredCredentials()
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -71,8 +71,7 @@ func (d *Display) Update(name, message string, state State) {
 	d.subjects[name] = &subject{name: name, message: message, state: state, since: time.Now()}
 
 	if d.options.Size == nil {
-		outcome := map[State]string{Failed: "failed: "}[state]
-		fmt.Fprintf(d.out, "[%6s] %s: %s%s\n", elapsed(time.Since(d.started)), name, outcome, message)
+		fmt.Fprintf(d.out, "[%6s] %s: %s\n", elapsed(time.Since(d.started)), name, message)
 	} else if d.redraw == nil {
 		d.redraw = time.AfterFunc(0, d.tick)
 	}

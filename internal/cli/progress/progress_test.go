@@ -23,7 +23,7 @@ func TestPlainLinesSayEachChangeOnce(t *testing.T) {
 	display.Update("cp-1", "booting", Working)
 	display.Update("cp-1", "no\nanswer\x1b", Failed)
 	display.Finish()
-	assert.Regexp(t, `^\[ +\ds\] cp-1: booting\n\[ +\ds\] cp-1: failed: no answer\n$`, out.String())
+	assert.Regexp(t, `^\[ +\ds\] cp-1: booting\n\[ +\ds\] cp-1: no answer\n$`, out.String())
 }
 
 func TestFrameFitsTheTerminalAndShowsFailures(t *testing.T) {
