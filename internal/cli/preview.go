@@ -41,15 +41,19 @@ func (a *app) previewCommand() *cobra.Command {
 		if err := a.printPreviews(previews, format.value); err != nil {
 			return err
 		}
-		switch {
-		case slices.ContainsFunc(previews, func(p report.Preview) bool { return p.Plan == nil || p.Plan.Err() != nil }):
-			return exitFailure
-		case detailedExitCode && slices.ContainsFunc(previews, func(p report.Preview) bool { return p.Plan.HasChanges() }):
-			return exitChanges
-		}
-		return nil
+		return previewExit(previews, detailedExitCode)
 	}
 	return cmd
+}
+
+func previewExit(previews []report.Preview, detailedExitCode bool) error {
+	switch {
+	case slices.ContainsFunc(previews, func(p report.Preview) bool { return p.Plan == nil || p.Plan.Err() != nil }):
+		return exitFailure
+	case detailedExitCode && slices.ContainsFunc(previews, func(p report.Preview) bool { return p.Plan.HasChanges() }):
+		return exitChanges
+	}
+	return nil
 }
 
 func (a *app) previewRefs(all bool) ([]values.Ref, error) {

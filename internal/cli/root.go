@@ -100,7 +100,8 @@ func (a *app) rootCommand() *cobra.Command {
 	group("Look and connect:", a.statusCommand(), a.doctorCommand(), a.refreshCommand(),
 		a.talosconfigCommand(), a.kubeconfigCommand(), a.tunnelCommand())
 	group("Recover:", a.etcdCommand(), a.secretsCommand(), a.unlockCommand())
-	group("Try it out:", a.labCommand())
+	group("Try it out:", a.labCommand(), a.rehearseCommand())
+	group("In a pipeline:", a.ciCommand())
 	return root
 }
 
