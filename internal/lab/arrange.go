@@ -66,7 +66,7 @@ func (s *site) setReach(segment sim.Segment, reach sim.Reach) {
 		s.isolated = append(s.isolated, segment)
 	}
 	s.mu.Unlock()
-	s.world.Net.SetReach(segment, reach)
+	s.connect(segment)
 	s.world.Changed()
 }
 

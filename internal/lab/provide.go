@@ -85,6 +85,7 @@ func ample(base, needed int) int {
 }
 
 func (s *site) provide(cluster *spec.Cluster) error {
+	s.provideReach(cluster)
 	s.provideDHCP(cluster)
 	s.provideBareMachines(cluster)
 	if cluster.Endpoint != "" {

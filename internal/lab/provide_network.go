@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 
@@ -19,6 +20,49 @@ var bareSegment = sim.Segment{Bridge: "vmbr0"}
 
 func segmentOf(nic spec.NIC) sim.Segment { return sim.Segment{Bridge: nic.Bridge, VLAN: nic.VLAN} }
 
+// provideReach puts a cluster's bridge behind its router, which is then the only
+// way in and the only DHCP server. Without a router the user is taken to be on
+// the bridge.
+func (s *site) provideReach(cluster *spec.Cluster) {
+	s.mu.Lock()
+	before, wasPrivate := s.private[cluster.Name]
+	delete(s.private, cluster.Name)
+	if router := cluster.Router; router != nil {
+		s.private[cluster.Name] = sim.Segment{Bridge: router.Inside.Bridge, VLAN: router.Inside.VLAN}
+	}
+	now, isPrivate := s.private[cluster.Name]
+	s.mu.Unlock()
+	if wasPrivate {
+		s.connect(before)
+	}
+	if isPrivate {
+		s.connect(now)
+		if s.first("router", now) {
+			s.world.DHCP.SetScope(sim.Scope{Segment: now, Subnet: cluster.Router.Inside.Address.Masked(), Off: true})
+		}
+	}
+}
+
+func (s *site) isPrivate(segment sim.Segment) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Contains(slices.Collect(maps.Values(s.private)), segment)
+}
+
+// connect gives a segment the reach that it should now have.
+func (s *site) connect(segment sim.Segment) {
+	reach := sim.Routed
+	if s.isPrivate(segment) {
+		reach = sim.Private
+	}
+	s.mu.Lock()
+	if slices.Contains(s.isolated, segment) {
+		reach = sim.Isolated
+	}
+	s.mu.Unlock()
+	s.world.Net.SetReach(segment, reach)
+}
+
 // provideDHCP serves each segment from the subnet that the values use there.
 func (s *site) provideDHCP(cluster *spec.Cluster) {
 	var scopes []sim.Scope
@@ -27,13 +71,6 @@ func (s *site) provideDHCP(cluster *spec.Cluster) {
 		if address.Addr().Is4() && address.Bits() < 30 {
 			scopes = append(scopes, sim.Scope{Segment: segment, Subnet: address.Masked(), Gateway: gateway})
 		}
-	}
-	if router := cluster.Router; router != nil && router.DHCP.First.IsValid() {
-		inside := router.Inside
-		scopes = append(scopes, sim.Scope{
-			Segment: sim.Segment{Bridge: inside.Bridge, VLAN: inside.VLAN}, Subnet: inside.Address.Masked(),
-			Gateway: inside.Address.Addr(), First: router.DHCP.First, Last: router.DHCP.Last,
-		})
 	}
 	for _, node := range cluster.Nodes() {
 		if node.VM == nil {
@@ -63,10 +100,12 @@ func (s *site) provideDHCP(cluster *spec.Cluster) {
 
 	var served []sim.Segment
 	for _, scope := range s.world.DHCP.Scopes() {
-		served = append(served, scope.Segment)
+		if !scope.Off {
+			served = append(served, scope.Segment)
+		}
 	}
 	for _, scope := range scopes {
-		if !slices.Contains(served, scope.Segment) {
+		if !slices.Contains(served, scope.Segment) && !s.isPrivate(scope.Segment) {
 			served = append(served, scope.Segment)
 			s.world.DHCP.SetScope(scope)
 		}

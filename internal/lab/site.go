@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/talosve/talosve/internal/lab/imagefactory"
+	"github.com/talosve/talosve/internal/lab/linuxguest"
 	"github.com/talosve/talosve/internal/lab/pve"
 	"github.com/talosve/talosve/internal/lab/sim"
 	"github.com/talosve/talosve/internal/lab/talosnode"
@@ -45,6 +46,8 @@ type site struct {
 	// taken away stays away.
 	provided map[string]bool
 	isolated []sim.Segment
+	// private has, by cluster, the segment that lies behind its router.
+	private map[string]sim.Segment
 	// bare has the cluster of each bare machine, by its id in the fleet.
 	bare map[string]string
 }
@@ -71,10 +74,13 @@ func newSite(options Options, id *identity, kept *keptSite, changed func()) (*si
 	if fresh {
 		kept = &keptSite{}
 	}
-	s := &site{world: sim.NewWorld(options.Profile, changed), provided: map[string]bool{}, bare: map[string]string{}}
+	s := &site{
+		world:    sim.NewWorld(options.Profile, changed),
+		provided: map[string]bool{}, private: map[string]sim.Segment{}, bare: map[string]string{},
+	}
 	s.factory = imagefactory.New(s.world, factoryHost, kept.Schematics)
 	s.fleet = talosnode.NewFleet(s.world, s.factory)
-	s.containers = newGuests(s.world)
+	s.containers = linuxguest.New(s.world)
 	if !fresh {
 		err = s.load(kept)
 	}
