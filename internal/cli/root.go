@@ -99,7 +99,7 @@ func (a *app) rootCommand() *cobra.Command {
 	group("Change a cluster:", a.previewCommand(), a.upCommand(), a.destroyCommand(), a.replaceCommand(), a.maintenanceCommand())
 	group("Look and connect:", a.statusCommand(), a.doctorCommand(), a.refreshCommand(),
 		a.talosconfigCommand(), a.kubeconfigCommand(), a.tunnelCommand())
-	group("Recover:", a.etcdCommand(), a.secretsCommand(), a.unlockCommand())
+	group("Recover:", a.etcdCommand(), a.secretsCommand(), a.adoptCommand(), a.unlockCommand())
 	group("Try it out:", a.labCommand(), a.rehearseCommand())
 	group("In a pipeline:", a.ciCommand())
 	return root

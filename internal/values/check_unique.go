@@ -23,7 +23,7 @@ func neighbours(dir string, ref Ref, m *model) []neighbour {
 		if other == ref {
 			continue
 		}
-		merged := mergeLayers(dir, other, &diag.Report{})
+		merged := mergeLayers(dir, other, other.folder(dir), &diag.Report{})
 		if merged == nil {
 			continue
 		}

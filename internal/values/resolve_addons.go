@@ -54,7 +54,7 @@ func (m *model) chart(entry addonEntry) string {
 		}
 	case addon.Repository.IsSet() && !isWrittenAsPath(chart.V) || strings.Contains(chart.V, "://"):
 		if addon.Version.IsMissing() && !m.isCNI(entry.Name) && !strings.ContainsAny(filepath.Base(chart.V), ":@") && !strings.HasSuffix(chart.V, ".tgz") {
-			m.Warnf(chart.At, "the chart has no version, so any run may upgrade it; add `version`")
+			m.Warnf(chart.At, "the chart has no version, so whatever is newest gets installed, now and whenever the add-on changes; add `version`")
 		}
 	case addon.Repository.IsSet():
 		m.Errorf(chart.At, "a local chart takes no repository, which %s sets; delete it, or set it to null here", addon.Repository.At.Cite())

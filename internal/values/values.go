@@ -53,8 +53,14 @@ func Load(dir string, ref Ref, options Options) (*Result, error) {
 	if err != nil {
 		return nil, Problems{{Message: err.Error()}}
 	}
+	return LoadDraft(dir, ref, ref.folder(dir), options)
+}
+
+// LoadDraft is Load with folder in the place of the cluster's own, which need
+// not exist.
+func LoadDraft(dir string, ref Ref, folder string, options Options) (*Result, error) {
 	report := &diag.Report{}
-	merged := mergeLayers(dir, ref, report)
+	merged := mergeLayers(dir, ref, folder, report)
 	if merged == nil {
 		return nil, report.Errors()
 	}
@@ -69,6 +75,7 @@ func Load(dir string, ref Ref, options Options) (*Result, error) {
 	m.checkAvailability()
 	m.checkUnique(neighbours(dir, ref, m))
 	m.checkPatches()
+	m.checkAddons()
 	if report.Failed() {
 		return nil, report.Errors()
 	}
@@ -76,12 +83,28 @@ func Load(dir string, ref Ref, options Options) (*Result, error) {
 	return &Result{Ref: ref, Cluster: m.cluster, Warnings: report.Warnings(), Secrets: slices.Compact(documents.secrets), merged: merged}, nil
 }
 
+// Inherited is what every cluster of an environment starts from, as plain data.
+func Inherited(dir, env string) (map[string]any, error) {
+	report := &diag.Report{}
+	top, _ := readLayer(dir, report)
+	shared, _ := readLayer(filepath.Join(dir, env), report)
+	if report.Failed() {
+		return nil, report.Errors()
+	}
+	merged := tree.Merge(top, shared)
+	if merged == nil {
+		return nil, nil
+	}
+	inherited, _ := merged.Plain().(map[string]any)
+	return inherited, nil
+}
+
 // mergeLayers is nil when a layer cannot be read: whatever later checks found
 // would be beside the point.
-func mergeLayers(dir string, ref Ref, report *diag.Report) *tree.Node {
+func mergeLayers(dir string, ref Ref, own string, report *diag.Report) *tree.Node {
 	defaults := builtIn(dir, ref)
 	merged, readable := defaults, true
-	for _, folder := range []string{dir, filepath.Join(dir, ref.Env), ref.folder(dir)} {
+	for _, folder := range []string{dir, filepath.Join(dir, ref.Env), own} {
 		layer, ok := readLayer(folder, report)
 		merged, readable = tree.Merge(merged, layer), readable && ok
 	}
@@ -90,7 +113,7 @@ func mergeLayers(dir string, ref Ref, report *diag.Report) *tree.Node {
 	}
 	merged = restoreDefaults(merged, defaults)
 	if name := merged.Get("cluster", "name"); name != nil && name.At.File == builtInFile && !schema.IsHostname(name.Text) {
-		report.Errorf(&diag.Place{File: valuesFiles(ref.folder(dir))[0]},
+		report.Errorf(&diag.Place{File: valuesFiles(own)[0]},
 			"the folder's name %q cannot start a hostname; set cluster.name to lower-case letters, digits and hyphens", ref.Cluster)
 	}
 	return merged
