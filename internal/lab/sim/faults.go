@@ -66,6 +66,8 @@ type Fault struct {
 	Target string `json:"target,omitempty"`
 	Match  string `json:"match,omitempty"`
 	Writes bool   `json:"writes,omitempty"`
+	// Pick narrows them down further. It hears of one call at a time, in order.
+	Pick func(Call) bool `json:"-"`
 
 	// Nth is the first of those calls to be hit, counted from the injection.
 	// Zero means the next. An effect that does not fit that call, such as an id
@@ -138,7 +140,7 @@ func (f *Faults) hit(call Call) []Fault {
 			continue
 		}
 		fault.seen++
-		if fault.seen >= fault.Nth && fault.Effect.fits(call) {
+		if fault.seen >= fault.Nth && fault.Effect.Fits(call) {
 			fault.hits++
 			f.hits++
 			hit = append(hit, fault.Fault)
@@ -170,10 +172,11 @@ func (f *Faults) Hits() int {
 
 func (f Fault) counts(call Call) bool {
 	return (f.API == "" || f.API == call.API) && (f.Target == "" || f.Target == call.Target) &&
-		strings.Contains(call.Name, f.Match) && (call.Write || !f.Writes)
+		strings.Contains(call.Name, f.Match) && (call.Write || !f.Writes) && (f.Pick == nil || f.Pick(call))
 }
 
-func (e Effect) fits(call Call) bool {
+// Fits reports whether the effect can befall a call.
+func (e Effect) Fits(call Call) bool {
 	proxmox := call.API == Proxmox
 	switch e {
 	case Restarting:
