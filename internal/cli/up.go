@@ -59,6 +59,9 @@ func (t *target) update(ctx context.Context, request lifecycle.Request) error {
 	}
 	if p := heard.get(); p != nil && p.HasChanges() {
 		t.sayf("Done in %s.", time.Since(started).Round(100*time.Millisecond))
+		if p.Bootstraps() {
+			defer t.sayf("\nThe cluster's keys are in the stack's state alone. Keep a copy somewhere safe: `%s`.", t.again("secrets export FILE"))
+		}
 	}
 	return t.printSummary(outputs)
 }

@@ -2,10 +2,12 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/talosve/talosve/components/spec"
 	"github.com/talosve/talosve/internal/plan"
+	"github.com/talosve/talosve/internal/proxmox"
 )
 
 // Status is the cluster as it is now. Its JSON form is what `status` prints.
@@ -47,6 +49,9 @@ type NodeStatus struct {
 // Status surveys the cluster.
 func (c *Cluster) Status(ctx context.Context) (*Status, error) {
 	w, err := c.survey(ctx)
+	if errors.Is(err, proxmox.ErrUnreachable) {
+		return c.statusWithoutProxmox(ctx, err)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -56,20 +61,39 @@ func (c *Cluster) Status(ctx context.Context) (*Status, error) {
 	if err != nil {
 		return nil, err
 	}
+	status := c.describe(ctx, w)
+	status.Drift = decided.Drift()
+	status.Warnings = append(status.Warnings, slices.Concat(decided.Warnings, decided.Refusals)...)
+	return status, nil
+}
 
+// statusWithoutProxmox shows what the nodes say of themselves. The host that is
+// down may be the one that the endpoint names.
+func (c *Cluster) statusWithoutProxmox(ctx context.Context, cause error) (*Status, error) {
+	for _, m := range c.target.Members() {
+		c.updateSight(m.Name, func(s *plan.Sight) { s.Presence = plan.Present })
+	}
+	w, err := c.surveyMachines(ctx, proxmox.Inventory{}, nil)
+	if err != nil {
+		return nil, err
+	}
+	status := c.describe(ctx, w)
+	status.Healthy, status.Problems = false, append(status.Problems, cause.Error())
+	status.Warnings = append(status.Warnings, "without Proxmox, drift is unknown and hosts are those last recorded")
+	return status, nil
+}
+
+func (c *Cluster) describe(ctx context.Context, w *plan.World) *Status {
 	q := w.Quorum()
 	status := &Status{
 		Cluster: c.target.Cluster.Name, Endpoint: c.target.ForNewNodes(w).Access.Endpoint,
 		EtcdMembers: q.Voters, EtcdHealthy: q.Healthy, FailuresTolerated: q.Spare(),
-		Problems: []string{}, Drift: decided.Drift(), Warnings: decided.Warnings,
+		Problems: []string{}, Drift: []string{}, Warnings: []string{},
 	}
-	for _, node := range decided.Nodes {
-		if _, wanted := c.target.Member(node.Name); !wanted {
-			continue
-		}
-		status.Nodes = append(status.Nodes, nodeStatus(w, node))
-		if trouble := w.Trouble(node.Name, node.Role); trouble != nil && w.RouterErr == nil {
-			status.Problems = append(status.Problems, node.Name+": "+trouble.Error())
+	for _, m := range c.target.Members() {
+		status.Nodes = append(status.Nodes, c.nodeStatus(w, m))
+		if trouble := w.Trouble(m.Name, m.Role()); trouble != nil && w.RouterErr == nil {
+			status.Problems = append(status.Problems, m.Name+": "+trouble.Error())
 		}
 	}
 	if c.target.Cluster.Router != nil {
@@ -84,11 +108,15 @@ func (c *Cluster) Status(ctx context.Context) (*Status, error) {
 		status.VIP, status.VIPHolder = vip.String(), c.vipHolder(ctx, w)
 	}
 	status.Healthy = len(status.Problems) == 0
-	return status, nil
+	return status
 }
 
-func nodeStatus(w *plan.World, node plan.Node) NodeStatus {
-	sight, kubelet := w.Machines[node.Name], w.Nodes[node.Name]
+func (c *Cluster) nodeStatus(w *plan.World, m plan.Member) NodeStatus {
+	sight, kubelet := w.Machines[m.Name], w.Nodes[m.Name]
+	node := plan.Node{Name: m.Name, Group: m.Group.Name, Role: m.Role(), Host: c.target.Record.Machines[m.Name].Host}
+	if address := addressOf(w, m); address.IsValid() {
+		node.Address = address.String()
+	}
 	status := NodeStatus{
 		Node: node, VMID: sight.Guest.ID, Power: "unknown", TalosVersion: sight.Talos.Version,
 		KubernetesVersion: kubelet.KubeletVersion, Ready: kubelet.Ready, Cordoned: kubelet.Cordoned,

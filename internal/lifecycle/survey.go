@@ -21,6 +21,11 @@ func (c *Cluster) survey(ctx context.Context) (*plan.World, error) {
 	if err != nil {
 		return nil, err
 	}
+	return c.surveyMachines(ctx, inventory, strays)
+}
+
+// surveyMachines is the part of a survey that asks the nodes themselves.
+func (c *Cluster) surveyMachines(ctx context.Context, inventory proxmox.Inventory, strays []proxmox.Guest) (*plan.World, error) {
 	var routerErr error
 	if slices.ContainsFunc(inventory.Guests, func(g proxmox.Guest) bool { return c.tagged(g) }) {
 		routerErr = c.network.RouterErr(ctx)
@@ -42,7 +47,7 @@ func (c *Cluster) survey(ctx context.Context) (*plan.World, error) {
 	}
 	w.Established, w.NeedsReady = c.established, c.needsReady
 	if w.Nodes != nil {
-		err = c.briefly(ctx, func(ctx context.Context) (err error) {
+		err := c.briefly(ctx, func(ctx context.Context) (err error) {
 			w.ManifestsRevision, err = c.kube.ManifestsRevision(ctx)
 			return err
 		})

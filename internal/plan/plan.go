@@ -77,6 +77,11 @@ const (
 // HasChanges reports whether an update has anything to do.
 func (p *Plan) HasChanges() bool { return len(p.Steps) > 0 }
 
+// Bootstraps reports whether the update gives birth to the cluster.
+func (p *Plan) Bootstraps() bool {
+	return slices.ContainsFunc(p.Steps, func(s Step) bool { return !s.IsNode && s.Subject == "etcd" && s.Action == Create })
+}
+
 // Restarts counts the running nodes that will be restarted.
 func (p *Plan) Restarts() int {
 	return count(p.Steps, func(s Step) bool { return s.Restart })
