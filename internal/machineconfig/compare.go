@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	document "github.com/siderolabs/talos/pkg/machinery/config/config"
 	"github.com/siderolabs/talos/pkg/machinery/config/configloader"
@@ -51,6 +52,7 @@ func Compare(have, want []byte) (Difference, error) {
 	if err != nil {
 		return Difference{}, fmt.Errorf("comparing Talos configs: %w", err)
 	}
+	diff = strings.TrimPrefix(diff, "--- a\n+++ b\n")
 	return Difference{Changed: true, NeedsReboot: reboot, Diff: diff}, nil
 }
 

@@ -42,8 +42,10 @@ func Decide(previous *Record, t *Target, w *World, sides []Side) (*Plan, error) 
 		return d.plan, nil
 	}
 	for _, m := range t.Members() {
+		// No config can be rendered for a Talos below the contract, and the
+		// refusal of that version says so better.
 		work, err := t.Work(w, m)
-		if err != nil {
+		if err != nil && t.CheckTalosJump(m, "") == nil {
 			return nil, err
 		}
 		d.work[m.Name] = work
@@ -64,6 +66,7 @@ func Decide(previous *Record, t *Target, w *World, sides []Side) (*Plan, error) 
 
 	d.refuseIntent()
 	d.refuseVersions()
+	d.refuseBlindUpgrades()
 	d.refuseOutages()
 	d.warn()
 	return d.plan, nil

@@ -56,7 +56,7 @@ func (p *Plan) Text() string {
 		}
 		edits := changedLines(step.Diff)
 		if first, ok := shownFor[edits]; ok {
-			indent(&text, "config changes as for "+first)
+			indent(&text, "  the same as for "+first)
 			continue
 		}
 		shownFor[edits] = step.Subject

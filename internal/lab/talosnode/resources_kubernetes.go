@@ -61,16 +61,22 @@ func (m *Machine) staticPods() (all []*k8s.StaticPod) {
 		if p.Running == nil {
 			continue
 		}
-		all = append(all, versioned(with(k8s.NewStaticPod(k8s.NamespaceName, p.Wanted.Name), k8s.StaticPodSpec{Pod: map[string]any{
+		all = append(all, dated(with(k8s.NewStaticPod(k8s.NamespaceName, p.Wanted.Name), k8s.StaticPodSpec{Pod: map[string]any{
 			"apiVersion": "v1", "kind": "Pod",
 			"metadata": map[string]any{
 				"name": p.Wanted.Name, "namespace": "kube-system",
 				"annotations": map[string]any{constants.AnnotationStaticPodConfigVersion: strconv.Itoa(p.Version)},
 			},
 			"spec": map[string]any{"containers": []any{map[string]any{"name": p.Wanted.Name, "image": p.Wanted.Image}}},
-		}}), p.Version))
+		}}), p))
 	}
 	return all
+}
+
+// dated gives a pod's resource the version and time of its last change.
+func dated[R resource.Resource](r R, p staticPod) R {
+	r.Metadata().SetUpdated(p.ChangedAt)
+	return versioned(r, p.Version)
 }
 
 func (m *Machine) apiServerConfig() []*k8s.APIServerConfig {
@@ -78,9 +84,9 @@ func (m *Machine) apiServerConfig() []*k8s.APIServerConfig {
 	if p == nil {
 		return nil
 	}
-	return one(versioned(with(k8s.NewAPIServerConfig(), k8s.APIServerConfigSpec{
+	return one(dated(with(k8s.NewAPIServerConfig(), k8s.APIServerConfigSpec{
 		Image: p.Wanted.Image, ControlPlaneEndpoint: "https://" + m.Settings.Endpoint, LocalPort: int(m.Settings.APIPort),
-	}), p.Version))
+	}), *p))
 }
 
 func (m *Machine) controllerManagerConfig() []*k8s.ControllerManagerConfig {
@@ -88,7 +94,7 @@ func (m *Machine) controllerManagerConfig() []*k8s.ControllerManagerConfig {
 	if p == nil {
 		return nil
 	}
-	return one(versioned(with(k8s.NewControllerManagerConfig(), k8s.ControllerManagerConfigSpec{Enabled: true, Image: p.Wanted.Image}), p.Version))
+	return one(dated(with(k8s.NewControllerManagerConfig(), k8s.ControllerManagerConfigSpec{Enabled: true, Image: p.Wanted.Image}), *p))
 }
 
 func (m *Machine) schedulerConfig() []*k8s.SchedulerConfig {
@@ -96,7 +102,7 @@ func (m *Machine) schedulerConfig() []*k8s.SchedulerConfig {
 	if p == nil {
 		return nil
 	}
-	return one(versioned(with(k8s.NewSchedulerConfig(), k8s.SchedulerConfigSpec{Enabled: true, Image: p.Wanted.Image}), p.Version))
+	return one(dated(with(k8s.NewSchedulerConfig(), k8s.SchedulerConfigSpec{Enabled: true, Image: p.Wanted.Image}), *p))
 }
 
 func (m *Machine) manifestsConfig() ([]resource.Resource, error) {

@@ -31,7 +31,8 @@ type podSettings struct {
 type staticPod struct {
 	Wanted podSettings `json:"wanted"`
 	// Version is that of the config resource, which starts anew at each boot.
-	Version int `json:"version"`
+	Version   int       `json:"version"`
+	ChangedAt time.Time `json:"changedAt,omitzero"`
 
 	// Running is nil until etcd is healthy.
 	Running        *podSettings `json:"running,omitempty"`
@@ -107,7 +108,7 @@ func (m *Machine) runStaticPods() {
 
 func (p *staticPod) want(wanted podSettings) {
 	if wanted.Config != p.Wanted.Config {
-		p.Version++
+		p.Version, p.ChangedAt = p.Version+1, time.Now()
 	}
 	if p.Running != nil && (wanted.Config != p.Wanted.Config || wanted.Secrets != p.Wanted.Secrets) {
 		// The old pod stays Ready for a moment: only its annotation tells.

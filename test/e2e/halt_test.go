@@ -1,0 +1,135 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/talosve/talosve/internal/lab/talosnode"
+	"github.com/talosve/talosve/test/rig"
+)
+
+func isCordoned(t *testing.T, client kubernetes.Interface, name string) bool {
+	node, err := client.CoreV1().Nodes().Get(t.Context(), name, metav1.GetOptions{})
+	return assert.NoError(t, err) && node.Spec.Unschedulable
+}
+
+// impatient runs a command that is going to time out, and soon.
+func impatient(s *rig.Site, want ...string) {
+	s.T.Helper()
+	s.Vars = []string{"TALOSVE_TIMEOUTS_BOOT=4s", "TALOSVE_TIMEOUTS_READY=4s", "TALOSVE_TIMEOUTS_NETWORK=2s"}
+	s.Fails("up", want...)
+	s.Vars = nil
+}
+
+func TestANodeThatDoesNotComeBackHaltsTheRollout(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	s.Lab.Fleet().SetTrap(talosnode.Trap{Symptom: talosnode.NeverBoots, BelowMemoryMiB: 4096})
+	s.EditGroup("cp", `memory: 3072`)
+	s.EditGroup("worker", `memory: 8192`)
+	for range 2 {
+		impatient(s, "t-cp-1", "no other node is touched")
+		assert.Len(t, s.Restarts(), 1)
+	}
+
+	s.EditGroup("cp", `memory: 4096`)
+	s.EditGroup("worker", `memory: 4096`)
+	roll(s)
+	assert.Len(t, s.Restarts(), 1, "the others never noticed")
+	assert.True(t, s.VM("t-cp-1").Ready)
+	assert.Empty(t, s.Cordoned())
+}
+
+func TestABadTalosIsRolledBack(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	s.Lab.Fleet().SetTrap(talosnode.Trap{Symptom: talosnode.RollsBack, Node: "t-cp-1"})
+	s.EditCluster(`talos_version: v1.14.3`)
+	s.Fails("up", "t-cp-1", "rolled back")
+	assert.Len(t, s.Restarts(), 1)
+	assert.Empty(t, s.Cordoned())
+
+	s.Lab.Fleet().ClearTraps("")
+	s.Lab.Fleet().SetTrap(talosnode.Trap{Symptom: talosnode.NeverReady, Version: "v1.14.3"})
+	impatient(s, "t-cp-1", "no other node is touched")
+	s.EditCluster(`talos_version: v1.13.9`)
+	roll(s)
+	assert.Len(t, s.Restarts(), 1)
+	assert.Equal(t, "v1.13.9", s.VM("t-cp-1").TalosVersion)
+}
+
+func TestANetworkChangeThatSilencesANodeIsPutBack(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	s.Lab.Isolate("vmbr0", 30)
+	s.EditGroup("worker", `max_unavailable: 2, network_devices: {nic0: {bridge: vmbr0, vlan_id: 30}}`)
+	calls := writes(s, "/config")
+	impatient(s, "went silent", "put back")
+	assert.Len(t, calls(), 2, "one node tried it, and undid it")
+	for _, name := range []string{"t-worker-1", "t-worker-2"} {
+		guest, _ := s.Lab.Guest(name)
+		assert.NotContains(t, guest.Config["net0"], "tag=")
+		assert.True(t, s.VM(name).Ready)
+	}
+	assert.Empty(t, s.Cordoned())
+}
+
+func TestDrainsHonourBudgetsAndTheUsersCordon(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	client, app := s.Kube(), map[string]string{"app": "db"}
+	_, err := client.AppsV1().Deployments("default").Create(t.Context(), &appsv1.Deployment{
+		ObjectMeta: metav1.ObjectMeta{Name: "db"},
+		Spec: appsv1.DeploymentSpec{Replicas: new(int32(2)), Selector: &metav1.LabelSelector{MatchLabels: app}, Template: corev1.PodTemplateSpec{
+			ObjectMeta: metav1.ObjectMeta{Labels: app},
+			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "db", Image: "db"}}},
+		}},
+	}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	_, err = client.PolicyV1().PodDisruptionBudgets("default").Create(t.Context(), &policyv1.PodDisruptionBudget{
+		ObjectMeta: metav1.ObjectMeta{Name: "keep-db"},
+		Spec:       policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.FromInt(2)), Selector: &metav1.LabelSelector{MatchLabels: app}},
+	}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	_, err = client.CoreV1().Nodes().Patch(t.Context(), "t-worker-2", types.MergePatchType, []byte(`{"spec":{"unschedulable":true}}`), metav1.PatchOptions{})
+	require.NoError(t, err)
+
+	s.EditCluster(`rollout: {drain_timeout: 2s}`)
+	s.EditGroup("worker", `memory: 8192`)
+	s.Fails("up", "default/db-", "keep-db", "force_drain")
+	assert.Empty(t, s.Restarts())
+	assert.Equal(t, []string{"t-worker-2"}, s.Cordoned())
+
+	s.EditCluster(`rollout: {force_drain: true}`)
+	roll(s)
+	assert.Equal(t, map[string]int{"t-worker-1": 1, "t-worker-2": 1}, s.Restarts())
+	assert.Equal(t, []string{"t-worker-2"}, s.Cordoned())
+}
+
+func TestUserGatesComeBetweenNodes(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	s.EditGroup("worker", `memory: 8192`)
+	s.EditCluster(`rollout: {gates: {
+		log: {command: [sh, -c, 'echo "$TALOSVE_NODE" >> gate.log; test ! -e closed || test "$TALOSVE_NODE" = t-worker-1'], timeout: 1s},
+		storage: {api_version: v1, kind: ConfigMap, namespace: default, name: ceph, field: .data.health, equals: OK, timeout: 1s}}}`)
+	s.Fails("up", "gate storage")
+	assert.Empty(t, s.Restarts())
+
+	_, err := s.Kube().CoreV1().ConfigMaps("default").Create(t.Context(),
+		&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "ceph"}, Data: map[string]string{"health": "OK"}}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	s.Write("closed", "")
+	s.Fails("up", "t-worker-2", "gate log")
+	assert.Equal(t, map[string]int{"t-worker-1": 1}, s.Restarts())
+	assert.Empty(t, s.Cordoned())
+}
