@@ -30,16 +30,16 @@ func (t *target) printSummary(outputs engine.Outputs) error {
 
 func (t *target) howToConnect() []string {
 	use := []string{"kubectl get nodes", "talosctl health"}
-	if t.lab {
-		return append([]string{
-			t.commandLine(t.ref, "lab serve", false) + " &   # unless it is running",
-			`eval "$(` + t.commandLine(t.ref, "lab env", false) + `)"`,
-		}, use...)
-	}
 	talosconfig, kubeconfig := credentialFiles(t.settings.OutputDir, t.values.Cluster.Name)
 	lines := []string{"export KUBECONFIG=" + shellWord(kubeconfig), "export TALOSCONFIG=" + shellWord(talosconfig)}
-	if t.values.Cluster.Router != nil || t.settings.Proxy != "" {
-		lines = append(lines, t.again("tunnel")+" --listen 127.0.0.1:3128 &", "export HTTPS_PROXY=http://127.0.0.1:3128")
+	if t.lab {
+		lines = []string{
+			t.commandLine(t.ref, "lab serve", false) + " &   # unless it is running",
+			`eval "$(` + t.commandLine(t.ref, "lab env", false) + `)"`,
+		}
+	}
+	if t.values.Cluster.Router != nil || t.settings.Proxy != "" && !t.lab {
+		lines = append(lines, t.again("tunnel")+" --listen 127.0.0.1:3128 &   # wait until it is open", "export HTTPS_PROXY=http://127.0.0.1:3128")
 	}
 	return append(lines, use...)
 }

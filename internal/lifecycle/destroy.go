@@ -28,6 +28,9 @@ func Destroy(ctx context.Context, record *plan.Record, s settings.Settings, onEv
 		return err
 	}
 	vms, existing, err := c.doomed(ctx, strays)
+	if err == nil {
+		err = c.network.DestroyBlocker(ctx, inventory)
+	}
 	if err != nil {
 		return fmt.Errorf("nothing was deleted: %w", err)
 	}

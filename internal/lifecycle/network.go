@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/netip"
 	"slices"
+	"sync"
 
 	"github.com/talosve/talosve/internal/plan"
 	"github.com/talosve/talosve/internal/privatenet"
@@ -30,6 +31,27 @@ func (c *Cluster) facts(w *plan.World) privatenet.Facts {
 		}
 	}
 	return facts
+}
+
+// ensureRouter asks Proxmox for the leases of nodes that were out of sight, since
+// a rebuilt router knows nothing of them.
+func (r *Run) ensureRouter(ctx context.Context) error {
+	unseen := r.target.Select(func(m plan.Member) bool {
+		sight := r.surveyed.Machines[m.Name]
+		return !addressOf(r.surveyed, m).IsValid() && sight.VM != nil && sight.Guest.Running
+	})
+	var mu sync.Mutex
+	addresses := r.facts(r.surveyed).Addresses
+	_ = each(unseen, fanOut, func(m plan.Member) error { // a node that does not say gets the address that its MAC leads to
+		return r.briefly(ctx, func(ctx context.Context) error {
+			address, err := r.lease(ctx, new(r.surveyed.Machines[m.Name]))
+			mu.Lock()
+			defer mu.Unlock()
+			addresses[m.Name] = address
+			return err
+		})
+	})
+	return r.network.EnsureRouter(ctx, addresses)
 }
 
 var networkStages = map[privatenet.Part]stage.Kind{

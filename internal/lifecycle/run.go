@@ -73,7 +73,7 @@ func (r *Run) do(ctx context.Context, s stage.Stage) error {
 	case stage.Bridge:
 		return r.network.EnsureBridge(ctx)
 	case stage.Router:
-		return r.network.EnsureRouter(ctx)
+		return r.ensureRouter(ctx)
 	case stage.VirtualMachine:
 		return r.about(s.Name, r.ensureVM(ctx, s.Name))
 	case stage.Bootstrap:

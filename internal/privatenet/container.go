@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -16,9 +17,10 @@ import (
 const shutdownGrace = 30 * time.Second
 
 // EnsureRouter creates the router or mends it in place. The pool and the
-// bridge must exist.
-func (n *Network) EnsureRouter(ctx context.Context) error {
-	err := n.ensure(ctx, Router, Facts{Addresses: n.config.Addresses})
+// bridge must exist. Each DHCP node in addresses keeps the one that it has there,
+// also on a rebuilt router.
+func (n *Network) EnsureRouter(ctx context.Context, addresses map[string]netip.Addr) error {
+	err := n.ensure(ctx, Router, Facts{Addresses: addresses})
 	if _, silent := errors.AsType[*silentError](err); silent {
 		return n.routerDown(err)
 	}

@@ -100,7 +100,7 @@ func serveReleases(w http.ResponseWriter, r *http.Request) {
 
 func (s *site) ensure(t *testing.T, part Part) error {
 	if part == Router {
-		return s.EnsureRouter(t.Context())
+		return s.EnsureRouter(t.Context(), nil)
 	}
 	return s.EnsureManagement(t.Context(), s.facts)
 }

@@ -29,12 +29,9 @@ type Config struct {
 	Dial    dial.Func
 	// Proxied says that Dial goes through a proxy, so that this machine's own
 	// addresses say nothing of what it reaches.
-	Proxied bool
-	// Addresses, if set, are where the nodes were last seen. With them a
-	// rebuilt router is certain to give each DHCP node the address that it had.
-	Addresses map[string]netip.Addr
-	Timeouts  settings.Timeouts
-	Progress  func(subject, message string)
+	Proxied  bool
+	Timeouts settings.Timeouts
+	Progress func(subject, message string)
 }
 
 // Facts are what the live cluster adds to its spec.

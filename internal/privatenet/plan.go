@@ -32,9 +32,6 @@ func (n *Network) Plan(ctx context.Context, inventory proxmox.Inventory, facts F
 	if refusals = n.problems(); len(refusals) > 0 {
 		return nil, refusals, nil
 	}
-	if facts.Addresses == nil {
-		facts.Addresses = n.config.Addresses
-	}
 	var (
 		findings [3]finding
 		group    errgroup.Group

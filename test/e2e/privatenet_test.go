@@ -1,0 +1,203 @@
+package e2e
+
+import (
+	"encoding/json"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/talosve/talosve/internal/lab/pve"
+	"github.com/talosve/talosve/test/rig"
+)
+
+func TestProductionExampleLivesBehindItsRouter(t *testing.T) {
+	t.Parallel()
+	s := rig.Example(t, "production", "talos", "talos")
+	first := s.Up()
+	assert.Contains(t, first.Stderr, "ssh_keys is empty")
+	assert.Contains(t, first.Stdout, "deploy tunnel --env production --cluster talos --lab --listen 127.0.0.1:3128")
+	built := s.Report()
+	assert.Len(t, built.KubernetesNodes, 5)
+	assert.Len(t, built.Bridges, 3)
+	assert.Equal(t, map[string]int{"talos-router": 1, "talos-management": 1}, containerBoots(s))
+	router, _ := s.Lab.Guest("talos-router")
+	assert.Subset(t, router.Config, map[string]string{"unprivileged": "1", "onboot": "1", "startup": "order=1"})
+
+	assert.True(t, answers(s, "192.0.2.2:22"))
+	for _, address := range []string{"10.10.50.11:50000", "10.10.50.5:6443", "10.10.50.1:22", "192.0.2.2:6443"} {
+		assert.False(t, answers(s, address), address)
+	}
+
+	s.Settled()
+	assert.NotContains(t, s.Up().Output(), "set up")
+	assert.Equal(t, built.Containers, s.Report().Containers)
+
+	t.Run("tunnel", func(t *testing.T) {
+		talosctl, kubectl := rig.Need(t, "talosctl"), rig.Need(t, "kubectl")
+		vars := append(s.LabVars(), "HTTPS_PROXY=http://"+openTunnel(t, s))
+		health, nodes := s.Start(vars, talosctl, "health").Finish(), s.Start(vars, kubectl, "get", "nodes").Finish()
+		assert.Zero(t, health.Code, health.Output())
+		assert.Contains(t, nodes.Output(), "talos-worker-2")
+	})
+
+	s.Fail("talos-router")
+	var status struct{ Problems, Warnings []string }
+	require.NoError(t, json.Unmarshal([]byte(s.Try("status", "--format", "json").Stdout), &status))
+	require.Len(t, status.Problems, 1, "no node is blamed")
+	assert.Contains(t, status.Problems[0], "the router talos-router cannot be reached")
+	assert.Contains(t, strings.Join(status.Warnings, "\n"), "single point of failure")
+
+	s.Fails("destroy --yes", "protect")
+	s.EditCluster("protect: false")
+	assert.Contains(t, s.Up().Stdout, "start it, since it is stopped")
+	assert.Equal(t, map[string]int{"talos-router": 2, "talos-management": 1}, containerBoots(s))
+	assert.Empty(t, s.Restarts())
+
+	s.ByHand(http.MethodPut, "talos-management", "/config", url.Values{"protection": {"1"}})
+	s.Fails("destroy --yes", "nothing was deleted")
+	assert.Len(t, s.Report().VMs, 5)
+	s.ByHand(http.MethodPut, "talos-management", "/config", url.Values{"protection": {"0"}})
+
+	s.Deploy("destroy", "--yes")
+	left := s.Report()
+	for _, things := range []any{left.VMs, left.Containers, left.Bridges, left.Images, left.Disks, left.Pools} {
+		assert.Empty(t, things)
+	}
+}
+
+// behindRouter has a control plane with a fixed address and a worker on DHCP.
+const behindRouter = `
+pve_cluster: {name: rack, nodes: [pve1, pve2]}
+cluster:
+  name: t
+  talos_version: v1.13.9
+  kubernetes_version: v1.34.3
+  vip: 10.10.50.5
+  default_gateway: 10.10.50.1
+  dns_servers: [10.10.50.1]
+  dhcp_range: 10.10.50.50-10.10.50.150
+  node_groups:
+    cp: {count: 1, ipv4_addresses: [10.10.50.11/24], network_devices: {nic0: {bridge: vmbr1}}}
+    worker: {count: 1, network_devices: {nic0: {bridge: vmbr1}}}
+private_network:
+  bridge: vmbr1
+  ports: [eno2]
+  uplink: {bridge: vmbr0, gateway: 192.0.2.1}
+  router: {ip: 10.10.50.1/24, uplink_ip: 192.0.2.2/24}
+`
+
+func TestRouterIsChangedInPlace(t *testing.T) {
+	t.Parallel()
+	s, user := rig.Empty(t), newSSHUser(t)
+	s.Write(s.ValuesFile(), behindRouter)
+	// With no uplink of its own, the management container is set up through the router, and downloads through its NAT.
+	s.Edit("private_network: {router: {vm_id: 900, ssh_keys: [" + user.key + "]}, management: {ip: 10.10.50.10/24, pve_node: pve2}}")
+	s.Up()
+	leased := s.VM("t-worker-1").Address
+	router := user.login(t, s, "192.0.2.2")
+	assert.Regexp(t, `dhcp-host=\S+,`+leased+`,t-worker-1`, router.run("cat /etc/dnsmasq.d/talosve.conf"))
+	assert.True(t, netip.MustParseAddr(leased).Less(netip.MustParseAddr("10.10.50.151")))
+	made, _ := s.Lab.Guest("t-router")
+	assert.Equal(t, 900, made.ID)
+	assert.Equal(t, "pve2", s.Report().Containers[0].Host)
+
+	router.run("service dnsmasq stop")
+	s.Edit("private_network: {router: {forwards: {api: {to: api}}}}")
+	s.Up()
+	router.run("service dnsmasq status")
+	assert.True(t, answers(s, "192.0.2.2:6443"))
+	assert.Equal(t, map[string]int{"t-router": 1, "t-management": 1}, containerBoots(s))
+
+	s.Edit("private_network: {router: {uplink_ip: 192.0.2.4/24, pve_node: pve2}}")
+	s.Up()
+	moved, _ := s.Lab.Guest("t-router")
+	assert.Equal(t, []any{"pve2", made.ID, 2}, []any{moved.Host, moved.ID, moved.Starts})
+	assert.Equal(t, router.hostKey, user.login(t, s, "192.0.2.4").hostKey)
+	assert.True(t, answers(s, "192.0.2.4:6443"), "the forward follows the address")
+
+	s.Fail("t-router")
+	assert.False(t, answers(s, "192.0.2.4:6443"))
+	s.ByHand(http.MethodDelete, "t-router", "", nil)
+	s.EditCluster("kubernetes_version: v1.33.0")
+	s.Fails("up", "a change of version cannot be checked while the router")
+	// In another range the worker's MAC would lead to another address.
+	s.EditCluster("kubernetes_version: v1.34.3, dhcp_range: 10.10.50.40-10.10.50.160")
+	assert.Contains(t, s.Up().Output(), "the nodes could not be looked at")
+	assert.Contains(t, user.login(t, s, "192.0.2.4").run("cat /etc/dnsmasq.d/talosve.conf"), leased+",t-worker-1")
+
+	s.Edit("private_network: {router: null, management: null}")
+	s.Up()
+	s.Settled()
+	assert.Empty(t, s.Report().Containers)
+	assert.NotContains(t, strings.Join(s.Report().Images, " "), "debian")
+	assert.Empty(t, s.Restarts())
+}
+
+func TestBridgeRespectsTheHosts(t *testing.T) {
+	t.Parallel()
+	s := rig.Empty(t)
+	s.Write(s.ValuesFile(), behindRouter)
+	s.Edit("private_network: {router: null, ports: null}")
+	s.Fails("up", "ports")
+	s.Edit("private_network: {ports: [enp100s0]}")
+	s.Fails("up", "enp100s0", "vmbr0")
+
+	s.Edit("private_network: {ports: [eno2]}")
+	proxmox := s.Lab.Proxmox()
+	require.NoError(t, proxmox.ByHand(http.MethodPost, "/nodes/pve2/network", url.Values{"iface": {"vmbr9"}, "type": {"bridge"}}))
+	s.Fails("up", "pve2", "staged")
+	assert.Empty(t, s.Report().VMs)
+	require.NoError(t, proxmox.ByHand(http.MethodDelete, "/nodes/pve2/network", nil))
+	assert.Empty(t, s.Report().Bridges)
+
+	s.Up()
+	assert.True(t, answers(s, "10.10.50.5:6443"), "without a router the user is on the bridge")
+	_, err := proxmox.AddForeignVM(pve.ForeignVM{Name: "lodger", Host: "pve2", Storage: "local-lvm", Config: map[string]string{"net0": "virtio=02:00:00:00:00:09,bridge=vmbr1"}})
+	require.NoError(t, err)
+	assert.Contains(t, s.Deploy("destroy", "--yes").Output(), "kept on pve2")
+	require.Len(t, s.Report().Bridges, 1)
+	assert.Contains(t, s.Report().Bridges[0], "pve2")
+}
+
+// answers reports whether a port can be reached from the outside.
+func answers(s *rig.Site, address string) bool {
+	conn, err := s.Lab.Dial(s.T.Context(), "tcp", address)
+	if err == nil {
+		_ = conn.Close()
+	}
+	return err == nil
+}
+
+func containerBoots(s *rig.Site) map[string]int {
+	boots := map[string]int{}
+	for _, container := range s.Report().Containers {
+		boots[container.Name] = container.Boots
+	}
+	return boots
+}
+
+// openTunnel runs `deploy tunnel` until t ends, and returns its address.
+func openTunnel(t *testing.T, s *rig.Site) string {
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	address := free.Addr().String()
+	require.NoError(t, free.Close())
+	tunnel := s.Begin("tunnel", "--listen", address)
+	t.Cleanup(func() {
+		assert.NoError(t, tunnel.Process.Signal(syscall.SIGINT))
+		assert.Contains(t, tunnel.Finish().Stdout, "export HTTPS_PROXY=http://"+address)
+	})
+	require.Eventually(t, func() bool {
+		conn, err := net.Dial("tcp", address)
+		return err == nil && conn.Close() == nil
+	}, time.Minute, 50*time.Millisecond)
+	return address
+}
