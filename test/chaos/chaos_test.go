@@ -1,0 +1,134 @@
+// Package chaos kills the real deploy command, or fails one of its API calls, at
+// chosen points, and requires that running it again converges. See docs/chaos.md.
+package chaos
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/talosve/talosve/internal/lab"
+	"github.com/talosve/talosve/internal/lab/sim"
+	"github.com/talosve/talosve/test/rig"
+)
+
+const (
+	quickSample  = "12"
+	fullCampaign = 300
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+func TestCampaign(t *testing.T) {
+	first := freshSite(t)
+	first.Up()
+	running := first.Freeze()
+
+	scope := cmp.Or(os.Getenv("TALOSVE_CHAOS"), quickSample)
+	var total tally
+	t.Cleanup(func() {
+		fmt.Print(total.String())
+		if scope == "full" {
+			assert.GreaterOrEqual(t, total.sum().cases, fullCampaign)
+		}
+	})
+	for _, c := range choose(t, scope, running) {
+		t.Run(c.String(), func(t *testing.T) {
+			t.Parallel()
+			var result outcome
+			// This runs last, after the rig has asked the referee.
+			t.Cleanup(func() { total.add(c, result, t.Failed()) })
+			c.run(c.site(t, running), &result)
+		})
+	}
+}
+
+// choose returns all cases, a sample of that many, or the ones that are named.
+func choose(t *testing.T, scope, running string) (trials []trial) {
+	sample, err := strconv.Atoi(scope)
+	if err != nil && scope != "full" {
+		for name := range strings.FieldsSeq(scope) {
+			c, err := parseTrial(name)
+			require.NoError(t, err)
+			trials = append(trials, c)
+		}
+		return trials
+	}
+
+	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("TALOSVE_CHAOS_SEED"), "1"), 10, 64)
+	require.NoError(t, err, "TALOSVE_CHAOS_SEED")
+	random := rand.New(rand.NewPCG(seed, 0))
+	for _, op := range operations {
+		writes, reads := spotsOf(op.trace(t, running))
+		all := shuffled(trialsOf(op, writes, reads, random), random)
+		fmt.Printf("%s: %d writes, %d reads, seed %d\n", op.name, len(writes), len(reads), seed)
+		if sample > 0 {
+			all = all[:min(len(all), (sample+len(operations)-1)/len(operations))]
+		}
+		trials = append(trials, all...)
+	}
+	return shuffled(trials, random)
+}
+
+// trace lists the calls of an undisturbed run.
+func (op operation) trace(t *testing.T, running string) (calls []sim.Call) {
+	s := op.site(t, running)
+	var mu sync.Mutex
+	s.Inject(lab.Fault{Pick: func(call sim.Call) bool {
+		mu.Lock()
+		defer mu.Unlock()
+		calls = append(calls, call)
+		return false
+	}})
+	s.Deploy(op.command)
+	s.Lab.ClearFaults()
+	return calls
+}
+
+func (c trial) run(s *rig.Site, result *outcome) {
+	t, before := s.T, s.Report()
+	var struck atomic.Bool
+	started := make(chan *rig.Process, 1)
+	s.Inject(lab.Fault{Effect: c.mishap.effect, Pick: c.at.picker(), Do: func(sim.Call) {
+		struck.Store(true)
+		if c.mishap.do != nil {
+			c.mishap.do(s, <-started)
+		}
+	}})
+	deploy := c.mishap.begin(s, c.command)
+	started <- deploy
+	first := deploy.Finish()
+	s.Lab.ClearFaults()
+	result.missed, result.rodeOut = !struck.Load(), first.Code == 0
+	defer func() {
+		if t.Failed() {
+			t.Logf("the first run ended with %d:\n%s", first.Code, first.Output())
+		}
+	}()
+
+	assert.NotContains(t, first.Output(), "goroutine ")
+	if c.mishap.fatal() && !result.missed {
+		assert.Contains(t, s.Deploy("unlock").Stdout, "Released the lock")
+	} else {
+		assert.Zero(t, first.Code, "one passing fault failed the run")
+	}
+	// A run that claims success is taken at its word, and gets no second chance.
+	if first.Code != 0 {
+		second := s.Deploy(c.command)
+		defer func() {
+			if t.Failed() {
+				t.Logf("the second run:\n%s", second.Output())
+			}
+		}()
+	}
+	c.converged(s, before)
+}

@@ -1,0 +1,74 @@
+package chaos
+
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"strings"
+
+	"github.com/talosve/talosve/internal/lab/sim"
+)
+
+// point finds the same call again in another run, although nodes are worked on
+// side by side and polls vary in number: it is the nth call of its kind, counted
+// once the run has made so many writes.
+type point struct {
+	kind        string
+	writes, nth int
+}
+
+func (p point) String() string { return fmt.Sprintf("%s/%d+%d", p.kind, p.writes, p.nth) }
+
+// picker returns a sim.Fault's Pick for one run.
+func (p point) picker() func(sim.Call) bool {
+	var writes, seen int
+	return func(call sim.Call) bool {
+		counts := writes >= p.writes && kindOf(call) == p.kind
+		if call.Write {
+			writes++
+		}
+		if counts {
+			seen++
+		}
+		return counts && seen == p.nth
+	}
+}
+
+// variable matches what differs from run to run: task ids, image files and pods.
+var variable = regexp.MustCompile(`(/tasks|/content|/pods|/image)/.*?(/status|/log|/eviction|$)`)
+
+func kindOf(call sim.Call) string {
+	if call.API == sim.Talos {
+		return fmt.Sprintf("talos:%s:%s", call.Target, path.Base(call.Name))
+	}
+	name := variable.ReplaceAllString(call.Name, "$1$2")
+	return string(call.API) + ":" + strings.NewReplacer(" /", ":", "/", ".").Replace(name)
+}
+
+// spot is a point, with the call that an undisturbed run made there.
+type spot struct {
+	point
+	call sim.Call
+}
+
+// polls is how many reads of one kind between two writes are told apart. Those
+// that follow are more of the same wait.
+const polls = 6
+
+func spotsOf(calls []sim.Call) (writes, reads []spot) {
+	seen := map[point]int{}
+	for _, call := range calls {
+		at := point{kind: kindOf(call)}
+		if !call.Write {
+			at.writes = len(writes)
+		}
+		seen[at]++
+		at.nth = seen[at]
+		if call.Write {
+			writes = append(writes, spot{at, call})
+		} else if at.nth <= polls {
+			reads = append(reads, spot{at, call})
+		}
+	}
+	return writes, reads
+}
