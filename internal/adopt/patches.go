@@ -11,10 +11,12 @@ import (
 	"github.com/talosve/talosve/internal/machineconfig"
 )
 
-// linkKinds are the documents that describe one machine's links.
-var linkKinds = []string{
+// machineKinds are the documents that describe one machine's links and disks,
+// which a new node would not have.
+var machineKinds = []string{
 	"BondConfig", "BridgeConfig", "DHCPv4Config", "DHCPv6Config", "DummyLinkConfig", "EthernetConfig", "HostnameConfig",
 	"Layer2VIPConfig", "LinkAliasConfig", "LinkConfig", "ResolverConfig", "VLANConfig", "VRFConfig", "WireguardConfig",
+	"ExistingVolumeConfig", "RawVolumeConfig", "SwapVolumeConfig", "UserVolumeConfig",
 }
 
 // addPatches gives each group and node the patches that turn what loaded
@@ -79,8 +81,8 @@ func (d *drafter) input(cluster *spec.Cluster, group *spec.Group, node *spec.Nod
 	return in, err
 }
 
-// shared is what the nodes' patches have in common, apart from their links and
-// whatever names a node.
+// shared is what the nodes' patches have in common, apart from their links, their
+// disks and whatever names a node.
 func (d *drafter) shared(group spec.Group, own [][]spec.Patch) ([]spec.Patch, error) {
 	first := d.node(group.Nodes[0].Name)
 	namesNode := func(value any) bool {
@@ -116,7 +118,7 @@ func (d *drafter) shared(group spec.Group, own [][]spec.Patch) ([]spec.Patch, er
 // whole wraps a document that is shared entirely or not at all.
 type whole struct{ document tree }
 
-// sectionsOf merges the documents of one patch into a tree, less the links.
+// sectionsOf merges the documents of one patch into a tree, less links and disks.
 func sectionsOf(patches []spec.Patch, source string) (tree, error) {
 	sections := tree{}
 	i := slices.IndexFunc(patches, func(p spec.Patch) bool { return p.Source == source })
@@ -127,13 +129,14 @@ func sectionsOf(patches []spec.Patch, source string) (tree, error) {
 	for _, document := range documents {
 		kind, _ := document["kind"].(string)
 		if machine, ok := document["machine"].(tree); ok && kind == "" {
+			delete(machine, "disks")
 			if delete(machine, "network"); len(machine) == 0 {
 				delete(document, "machine")
 			}
 		}
 		if kind == "" {
 			set(sections, "", document)
-		} else if !slices.Contains(linkKinds, kind) {
+		} else if !slices.Contains(machineKinds, kind) {
 			sections[fmt.Sprint(kind, "/", document["name"])] = whole{document}
 		}
 	}

@@ -1,0 +1,95 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/talosve/talosve/test/rig"
+)
+
+// helmReleases gives the deployed revision of each release, as helm list finds it.
+func helmReleases(s *rig.Site) map[string]string {
+	s.T.Helper()
+	secrets, err := s.Kube().CoreV1().Secrets("").List(s.T.Context(), metav1.ListOptions{LabelSelector: "owner=helm,status=deployed"})
+	require.NoError(s.T, err)
+	revisions := map[string]string{}
+	for _, secret := range secrets.Items {
+		revisions[secret.Labels["name"]] = secret.Labels["version"]
+	}
+	return revisions
+}
+
+func TestCiliumMakesTheNodesReady(t *testing.T) {
+	t.Parallel()
+	s := rig.New(t)
+	s.EditCluster("cni: cilium, addons: {web: {repository: 'https://charts.example.test', chart: web, version: 1.0.0}}")
+	s.Up()
+	assert.Equal(t, map[string]string{"cilium": "1", "web": "1"}, helmReleases(s))
+	_, err := s.Kube().AppsV1().DaemonSets("kube-system").Get(t.Context(), "kube-proxy", metav1.GetOptions{})
+	assert.ErrorContains(t, err, "not found")
+
+	s.EditCluster("addons: {cilium: {version: 1.18.6}}")
+	s.EditGroup("worker", `memory: 8192, nodes: {"3": {ip: 192.0.2.23/24}}`)
+	s.Up()
+	assert.Equal(t, "2", helmReleases(s)["cilium"])
+	for _, vm := range s.Report().VMs {
+		assert.True(t, vm.Ready, vm.Name)
+	}
+
+	s.EditCluster("cni: flannel, addons: {cilium: null}")
+	s.Fails("up", "cluster.cni: a live cluster cannot go from cilium to flannel")
+}
+
+func TestWithoutACNIUpEndsWhenTheAPIAnswers(t *testing.T) {
+	t.Parallel()
+	s := rig.New(t)
+	s.EditCluster("cni: none")
+	s.Up()
+	assert.Len(t, s.Report().KubernetesNodes, 5)
+	assert.False(t, s.VM("t-worker-1").Ready)
+	s.Settled()
+}
+
+func TestAddonsFromInstallToRemoval(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	s.Vars = append(s.Vars, "WEB_TOKEN=first-token-value")
+	s.EditCluster(`addons: {
+		web: {repository: "https://charts.example.test", chart: web, version: 1.0.0, namespace: web, timeout: 3s,
+			values: {replicas: 1, auth: {password: inline-password-one, key: "${env:WEB_TOKEN}"}}},
+		about: {after: [web], manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: about, namespace: web}, data: {text: "{{ as typed }}"}}]},
+		flux: {chart: "oci://registry.example.test/charts/flux", version: 2.0.0, bootstrap_only: true}}`)
+	first := s.Up()
+	assert.Less(t, strings.Index(first.Stdout, "add-on web"), strings.Index(first.Stdout, "add-on about"))
+	assert.Equal(t, map[string]string{"web": "1", "about": "1", "flux": "1"}, helmReleases(s))
+	about, err := s.Kube().CoreV1().ConfigMaps("web").Get(t.Context(), "about", metav1.GetOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, "{{ as typed }}", about.Data["text"])
+
+	s.Vars = append(s.Vars, "WEB_TOKEN=second-token-value")
+	s.EditCluster("addons: {web: {version: 1.1.0, values: {replicas: 2, auth: {password: inline-password-two}}}, flux: {version: 2.1.0}}")
+	upgrade := s.Up()
+	assert.Regexp(t, `\+ *replicas: 2`, upgrade.Stdout)
+	assert.NotRegexp(t, "inline-password|token-value", first.Output()+upgrade.Output())
+	assert.Equal(t, map[string]string{"web": "2", "about": "1", "flux": "1"}, helmReleases(s))
+
+	s.EditCluster("addons: {web: {values: {image: does-not-exist}}}")
+	s.Fails("up", "add-on web", "rolled back")
+	web, err := s.Kube().AppsV1().Deployments("web").Get(t.Context(), "web", metav1.GetOptions{})
+	require.NoError(t, err)
+	assert.NotContains(t, web.Spec.Template.Spec.Containers[0].Image, "does-not-exist")
+
+	s.EditCluster("addons: null")
+	s.Up()
+	assert.Equal(t, map[string]string{"flux": "1"}, helmReleases(s))
+	s.Settled()
+	assert.Empty(t, s.Restarts())
+
+	s.Write("configs/test/t/broken/Chart.yaml", "name: [")
+	s.EditCluster("addons: {local: {chart: ./broken}}")
+	s.Fails("validate", "values.yaml", "addons.local")
+}
