@@ -125,7 +125,7 @@ func TestPlainPulumiSharesTheStackWithDeploy(t *testing.T) {
 	pulumi.fails("up --yes --skip-preview --stack test.t", "refused, and nothing was changed")
 
 	s.EditGroup("worker", `disk: null, memory: 8192, nodes: {"2": null}`)
-	s.EditCluster(`protect: true, patches: [{machine: {env: {REGISTRY_TOKEN: "${secret:token}"}}}]`)
+	s.EditCluster(`protect: true, patches: [{machine: {registries: {config: {registry.example.org: {auth: {username: ci, password: "${secret:token}"}}}}}}]`)
 	pulumi.run("config set --stack test.t --secret token marker-of-a-secret")
 	output := pulumi.run("up --yes --stack test.t")
 	assert.Contains(t, output, "1 restart, 1 node removed")
