@@ -44,6 +44,13 @@ func (r *Run) bootstrap(ctx context.Context) error {
 // has no etcd to join. They wait for it, and then join by themselves.
 func (r *Run) configureControlPlanes(ctx context.Context) error {
 	controlPlanes := r.target.ControlPlanes()
+	for _, m := range controlPlanes {
+		if r.condemned(m.Name) {
+			if err := r.rebuild(ctx, m); err != nil {
+				return r.about(m.Name, err)
+			}
+		}
+	}
 	// On DHCP, the endpoint that every config names is known only once they answer.
 	err := each(controlPlanes, fanOut, func(m plan.Member) error {
 		_, err := r.awaitTalos(ctx, m.Name)

@@ -111,10 +111,12 @@ func (r *Run) migrate(ctx context.Context, name, host string) error {
 	return err
 }
 
-// powerOff shuts a VM down cleanly, unless its Talos is past listening.
+// powerOff shuts a VM down cleanly. A silent one may be past listening, and is
+// given less time.
 func (r *Run) powerOff(ctx context.Context, name string) error {
+	grace := r.settings.Timeouts.Boot
 	if !r.sight(name).Configured() {
-		return r.proxmox.Stop(ctx, r.vm(name))
+		grace = r.settings.Timeouts.Settle
 	}
-	return r.proxmox.Shutdown(ctx, r.vm(name), r.settings.Timeouts.Boot)
+	return r.proxmox.Shutdown(ctx, r.vm(name), grace)
 }

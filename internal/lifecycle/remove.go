@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/talosve/talosve/components/spec"
 	"github.com/talosve/talosve/internal/plan"
@@ -22,14 +23,38 @@ func (r *Run) removeDeparting(ctx context.Context) error {
 		if err := r.awaitHealthy(ctx, joined, r.needsReady, r.settings.Timeouts.Ready); err != nil {
 			return err
 		}
-		for _, name := range departing {
-			if err := r.about(name, r.evict(ctx, name)); err != nil {
-				return err
-			}
-			r.emit(Done, name, "removed")
+		if err := r.evictByGroup(ctx, departing); err != nil {
+			return err
 		}
 	}
 	return r.removeNetworkParts(ctx)
+}
+
+// evictByGroup removes as many of a group at once as may be unavailable, or one
+// at a time of a group that is going altogether.
+func (r *Run) evictByGroup(ctx context.Context, departing []string) error {
+	for len(departing) > 0 {
+		group, limit := r.target.Record.Machines[departing[0]].Group, 1
+		for _, wanted := range r.target.Cluster.Groups {
+			if wanted.Name == group {
+				limit = wanted.MaxUnavailable
+			}
+		}
+		inGroup := func(name string) bool { return r.target.Record.Machines[name].Group == group }
+		batch := slices.DeleteFunc(slices.Clone(departing), func(name string) bool { return !inGroup(name) })
+		err := each(batch, limit, func(name string) error {
+			err := r.evict(ctx, name)
+			if err == nil {
+				r.emit(Done, name, "removed")
+			}
+			return r.about(name, err)
+		})
+		if err != nil {
+			return err
+		}
+		departing = slices.DeleteFunc(departing, inGroup)
+	}
+	return nil
 }
 
 // evict takes a node out of the cluster, dead or alive, and its VM with it.

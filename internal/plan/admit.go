@@ -23,10 +23,17 @@ const (
 	Evict
 )
 
+var errDark = errors.New("no node answers, though the cluster may well be running. " +
+	"Check the way to the nodes (routes, firewall, the proxy setting); if they really are dead, stop their VMs in Proxmox first")
+
 // Admit is the gate's rule. It returns nil when the node can be disrupted now,
 // while the busy nodes are being worked on, and otherwise says what is in the way.
 func (t *Target) Admit(w *World, name string, how Disruption, busy map[string]bool) error {
-	if t.Record.Machines[name].Role == spec.ControlPlane {
+	role := t.Record.Machines[name].Role
+	if w.dark() && !w.Down(name, role) {
+		return errDark
+	}
+	if role == spec.ControlPlane {
 		return t.admitControlPlane(w, name, how, busy)
 	}
 	return t.admitWorker(w, name, how, busy)

@@ -55,8 +55,9 @@ func Decide(previous *Record, t *Target, w *World, sides []Side) (*Plan, error) 
 	}
 
 	d.addSides(sides, stage.Bridge, stage.Router)
+	d.planNodes(down, newControlPlane)
 	d.planEtcd()
-	d.planNodes()
+	d.planNodes(controlPlane, newWorker, worker)
 	d.planEndpoint()
 	d.planKubernetes()
 	d.addSides(sides, stage.Addon)

@@ -85,12 +85,21 @@ func (d *decision) refuseOutages() {
 	if d.world.RouterErr != nil || d.Intent.Restore || !d.world.Established && !d.world.HasEtcd() || d.everyControlPlaneIsEmpty() {
 		return
 	}
+	if blind := d.Select(d.disturbsInTheDark); len(blind) > 0 {
+		d.refuse("%s cannot be restarted or replaced: %v", blind[0].Name, errDark)
+		return
+	}
 	d.refuseQuorumLoss()
 	for _, group := range d.Cluster.Groups {
 		if group.Role == spec.Worker {
 			d.refuseOverBudget(group)
 		}
 	}
+}
+
+func (d *decision) disturbsInTheDark(m Member) bool {
+	work := d.work[m.Name]
+	return (work.Drains() || work.Rebuild || work.Park) && d.world.dark() && !d.world.Down(m.Name, m.Role())
 }
 
 func (d *decision) refuseQuorumLoss() {
@@ -184,11 +193,11 @@ func (d *decision) quorumAfterRecovery() (q Quorum, dead int) {
 func (d *decision) refuseOverBudget(group spec.Group) {
 	var out, next []string
 	for _, node := range group.Nodes {
-		work, down := d.work[node.Name], d.world.Down(node.Name, spec.Worker)
+		work, isDown := d.work[node.Name], d.world.Down(node.Name, spec.Worker)
 		switch {
-		case down && !work.mends():
+		case isDown && !work.mends():
 			out = append(out, node.Name)
-		case !down && (work.Drains() || work.Rebuild):
+		case !isDown && (work.Drains() || work.Rebuild):
 			next = append(next, node.Name)
 		}
 	}

@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/talosve/talosve/components/spec"
 	"github.com/talosve/talosve/internal/proxmox"
@@ -11,28 +10,37 @@ import (
 	"github.com/talosve/talosve/internal/talos"
 )
 
-// planNodes lists the wanted nodes in the order of the update: those that are
-// down, then the control planes, then the workers; in each, additions first.
-func (d *decision) planNodes() {
-	rank := func(m Member) int {
-		work := d.work[m.Name]
-		switch {
-		case !work.Join && d.world.Down(m.Name, m.Role()):
-			return 0
-		case m.Role() == spec.ControlPlane && work.Join:
-			return 1
-		case m.Role() == spec.ControlPlane:
-			return 2
-		case work.Join:
-			return 3
-		}
-		return 4
+// turn is a node's place in the order of an update.
+type turn int
+
+const (
+	down turn = iota
+	newControlPlane
+	controlPlane
+	newWorker
+	worker
+)
+
+func (d *decision) turnOf(m Member) turn {
+	switch joins := d.work[m.Name].Join; {
+	case !joins && d.world.Down(m.Name, m.Role()):
+		return down
+	case m.Role() == spec.ControlPlane && joins:
+		return newControlPlane
+	case m.Role() == spec.ControlPlane:
+		return controlPlane
+	case joins:
+		return newWorker
 	}
-	members := slices.Clone(d.Members())
-	slices.SortStableFunc(members, func(a, b Member) int { return rank(a) - rank(b) })
-	for _, m := range members {
-		if step, ok := d.nodeStep(m); ok {
-			d.add(step, d.nodeStages(m)...)
+	return worker
+}
+
+func (d *decision) planNodes(turns ...turn) {
+	for _, turn := range turns {
+		for _, m := range d.Select(func(m Member) bool { return d.turnOf(m) == turn }) {
+			if step, ok := d.nodeStep(m); ok {
+				d.add(step, d.nodeStages(m)...)
+			}
 		}
 	}
 }

@@ -79,6 +79,16 @@ func (s Sight) Stopped() bool { return s.VM != nil && !s.Guest.Running }
 // Blank reports whether the machine is known to hold nothing of the cluster.
 func (s Sight) Blank() bool { return s.Presence == Absent || s.Talos.Mode == talos.InMaintenance }
 
+// FellSilent reports whether a running machine's Talos or etcd gave no answer,
+// although the look before, if there was one, found no such fault.
+func (s Sight) FellSilent(before Sight) bool {
+	return s.unanswered() && !before.unanswered() && !before.Blank()
+}
+
+func (s Sight) unanswered() bool {
+	return s.Talos.Mode == talos.Silent && s.Talos.Err != nil || s.Talos.Etcd.Healthy && s.Etcd == nil
+}
+
 // Tagged reports whether the machine's VM carries tag.
 func (s Sight) Tagged(tag string) bool { return slices.Contains(s.Guest.Tags, tag) }
 
@@ -214,7 +224,7 @@ func (w *World) Down(name string, role spec.Role) bool {
 	switch {
 	case sight.Presence != Present || sight.Stopped() || sight.Blank():
 		return true
-	case w.RouterErr != nil:
+	case w.RouterErr != nil || w.dark():
 		return false
 	case role == spec.ControlPlane && w.EtcdTrouble(name) != nil:
 		return true
@@ -222,4 +232,15 @@ func (w *World) Down(name string, role spec.Role) bool {
 		return !sight.Configured()
 	}
 	return w.KubeTrouble(name) != nil || !sight.Configured() && !w.Nodes[name].Ready
+}
+
+// dark reports whether nothing of a live cluster answers. That says more about
+// the way to it, a VPN or a firewall, than about any node.
+func (w *World) dark() bool {
+	for _, sight := range w.Machines {
+		if sight.Talos.Mode != talos.Silent {
+			return false
+		}
+	}
+	return w.Established && w.Nodes == nil
 }

@@ -5,6 +5,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/talosve/talosve/internal/lab"
+	"github.com/talosve/talosve/internal/lab/sim"
 	"github.com/talosve/talosve/test/rig"
 )
 
@@ -61,4 +63,15 @@ func TestADeadNodeUsesUpTheSpareCapacity(t *testing.T) {
 	s.EditCluster(`talos_version: v1.14.3`)
 	s.Fails("up", "t-cp-1 cannot be taken down", "t-worker-1 cannot be drained")
 	assert.Empty(t, calls())
+}
+
+func TestNodesThatWeCannotReachAreNotTakenForDead(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	for _, api := range []sim.API{sim.Talos, sim.Kubernetes} {
+		s.Inject(lab.Fault{API: api, Effect: sim.Unreachable, Times: -1})
+	}
+	s.EditGroup("cp", `memory: 8192`)
+	s.Fails("up", "no node answers", "nothing was changed")
+	assert.Empty(t, s.Restarts())
 }

@@ -1,0 +1,101 @@
+package plan
+
+import (
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/talosve/talosve/components/spec"
+	"github.com/talosve/talosve/internal/proxmox"
+	"github.com/talosve/talosve/internal/talos"
+)
+
+func outline(p *Plan) (lines []string) {
+	for _, step := range p.Steps {
+		lines = append(lines, string(step.Action)+" "+step.Subject)
+	}
+	return lines
+}
+
+func TestASettledClusterHasNoSteps(t *testing.T) {
+	planned := newScene(t, 3, 2).plan()
+	assert.Empty(t, planned.Steps)
+	assert.Equal(t, "no changes", planned.Verdict())
+}
+
+func TestOrderOfAnUpdate(t *testing.T) {
+	s := newScene(t, 3, 2)
+	s.drop("cp1")
+	s.add(0, "cp4", 14)
+	s.add(1, "w3", 23)
+	s.setTalos("v1.14.3")
+	s.desired.KubernetesVersion = "v1.35.0"
+	node := s.world.Nodes["w2"]
+	node.Ready = false
+	s.world.Nodes["w2"] = node
+
+	planned := s.plan()
+	require.NoError(t, planned.Err())
+	assert.Equal(t, []string{
+		"upgrade w2", "join cp4", "upgrade cp2", "upgrade cp3", "join w3", "upgrade w1", "upgrade kubernetes", "remove cp1",
+	}, outline(planned))
+	assert.Equal(t, "no downtime, 4 restarts, 2 nodes added, 1 node removed", planned.Verdict())
+	assert.Equal(t, 1, strings.Count(planned.Text(), "image: factory.talos.dev/metal-installer")/2, "a diff is shown once")
+}
+
+func TestADeadControlPlaneCanBeSwappedInOneEdit(t *testing.T) {
+	s := newScene(t, 3, 0).kill("cp3")
+	s.drop("cp3")
+	s.add(0, "cp4", 14)
+	assert.NoError(t, s.plan().Err())
+}
+
+func TestRefusals(t *testing.T) {
+	for want, spoil := range map[string]func(*scene){
+		"cp1 cannot be removed":                        func(s *scene) { s.kill("cp3").drop("cp1") },
+		"cp1 cannot be taken down":                     func(s *scene) { s.kill("cp3").setTalos("v1.14.3") },
+		"cp1 cannot be replaced":                       func(s *scene) { s.kill("cp3").intent.Replace = "cp1" },
+		"cp4 cannot join":                              func(s *scene) { s.kill("cp3").add(0, "cp4", 14) },
+		"w1 cannot be drained":                         func(s *scene) { s.kill("w2").setTalos("v1.14.3") },
+		"etcd has lost quorum":                         func(s *scene) { s.kill("cp2", "cp3").drop("w1") },
+		"would leave w2":                               func(s *scene) { s.kill("w2").desired.KubernetesVersion = "v1.35.0" },
+		"skip a minor version from v1.13.9":            func(s *scene) { s.setTalos("v1.15.0") },
+		"skip a minor version from v1.34.3":            func(s *scene) { s.desired.KubernetesVersion = "v1.36.0" },
+		"talos_version v1.12.6 is an unsupported":      func(s *scene) { s.setTalos("v1.12.6") },
+		"kubernetes_version v1.33.0 is an unsupported": func(s *scene) { s.desired.KubernetesVersion = "v1.33.0" },
+		"cannot be renamed":                            func(s *scene) { s.desired.Name = "d" },
+		"cluster.cni":                                  func(s *scene) { s.desired.CNI = spec.Cilium },
+		"cluster.pod_subnets":                          func(s *scene) { s.desired.PodSubnets = []netip.Prefix{netip.MustParsePrefix("10.1.0.0/16")} },
+		"w1 cannot change its role":                    func(s *scene) { s.desired.Groups[1].Role = spec.ControlPlane },
+		"w1 from 192.0.2.21 to":                        func(s *scene) { s.desired.Groups[1].Nodes[0] = machineAt("w1", 29) },
+		"w3 would take the address":                    func(s *scene) { s.drop("w1"); s.add(1, "w3", 21) },
+		"would remove every control plane":             func(s *scene) { s.desired.Groups[0].Nodes = nil; s.add(0, "cp9", 19) },
+		"does not hold their keys": func(s *scene) {
+			s.world.Inventory.Guests = []proxmox.Guest{{Name: "c-cp-1", Tags: []string{"talosve-c", "talosve-id-00000000"}}}
+		},
+		"deploy etcd restore FILE`, or run `deploy destroy": func(s *scene) {
+			s.world.Members, s.world.Nodes = nil, nil
+			for _, name := range []string{"cp1", "cp2", "cp3"} {
+				s.world.Machines[name] = Sight{Presence: Present, Talos: talos.State{Mode: talos.InMaintenance}}
+			}
+		},
+	} {
+		t.Run(want, func(t *testing.T) {
+			s := newScene(t, 3, 2)
+			spoil(s)
+			assert.ErrorContains(t, s.plan().Err(), want)
+		})
+	}
+}
+
+func TestAnUnrelatedEditCarriesTheLiveKubernetesVersion(t *testing.T) {
+	s := newScene(t, 1, 0)
+	s.desired.KubernetesVersion = "v1.35.0"
+	s.desired.Groups[0].Nodes[0].Labels = map[string]string{"a": "b"}
+	rendered := string(s.plan().Work("cp1").Rendered)
+	assert.Contains(t, rendered, "kube-apiserver:v1.34.3")
+	assert.NotContains(t, rendered, "v1.35.0")
+}
