@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/talosve/talosve/components/spec"
+	"github.com/talosve/talosve/internal/machineconfig"
 	"github.com/talosve/talosve/internal/plan"
 	"github.com/talosve/talosve/internal/wait"
 )
@@ -24,23 +25,8 @@ func (r *Run) moveEndpoint(ctx context.Context) error {
 	}
 
 	if moving {
-		r.emit(Working, "endpoint", "serving %s beside the old address", final.Endpoint)
-		err := r.recarry(ctx, spec.ControlPlane, "serves both endpoints", func(c *plan.Carried) {
-			c.Access = plan.Bridging(c.Access, final)
-		})
-		if err != nil {
+		if err := r.switchEndpoint(ctx, final); err != nil {
 			return err
-		}
-		if err := r.awaitEndpoint(ctx, final.Endpoint); err != nil {
-			return fmt.Errorf("%w. Every node still uses the old endpoint: make the new one lead to the control planes, or put the old value back", err)
-		}
-		for _, role := range []spec.Role{spec.ControlPlane, spec.Worker} {
-			err := r.recarry(ctx, role, "uses "+final.Endpoint, func(c *plan.Carried) {
-				c.Access.Endpoint, c.Access.Issuer = final.Endpoint, final.Issuer
-			})
-			if err != nil {
-				return err
-			}
 		}
 	}
 	if err := r.recarry(ctx, spec.ControlPlane, "serves "+final.Endpoint, func(c *plan.Carried) { c.Access = final }); err != nil {
@@ -48,6 +34,43 @@ func (r *Run) moveEndpoint(ctx context.Context) error {
 	}
 	r.emit(Done, "endpoint", "%s", final.Endpoint)
 	return nil
+}
+
+// switchEndpoint points every node at the new endpoint. Each change restarts an
+// API server, so a control plane whose own address is the old endpoint is left
+// alone until the others serve the new one.
+func (r *Run) switchEndpoint(ctx context.Context, final machineconfig.Access) error {
+	var early, late []plan.Member
+	for m, carried := range r.carriedBy {
+		switch own := plan.APIServerURL(r.sight(m.Name).Address); {
+		case m.Role() != spec.ControlPlane:
+		case own == carried.Access.Endpoint && own != final.Endpoint:
+			late = append(late, m)
+		default:
+			early = append(early, m)
+		}
+	}
+	if len(early) == 0 {
+		early, late = late, nil
+	}
+	bridge := func(c *plan.Carried) { c.Access = plan.Bridging(c.Access, final) }
+	point := func(c *plan.Carried) { c.Access.Endpoint, c.Access.Issuer = final.Endpoint, final.Issuer }
+	uses := "uses " + final.Endpoint
+
+	r.emit(Working, "endpoint", "serving %s beside the old address", final.Endpoint)
+	if err := r.recarryEach(ctx, early, 1, "serves both endpoints", bridge); err != nil {
+		return err
+	}
+	if err := r.awaitEndpoint(ctx, final.Endpoint); err != nil {
+		return fmt.Errorf("%w. Every node still uses the old endpoint: make the new one lead to the control planes, or put the old value back", err)
+	}
+	if err := r.recarryEach(ctx, early, 1, uses, point); err != nil {
+		return err
+	}
+	if err := r.recarryEach(ctx, late, 1, uses, func(c *plan.Carried) { bridge(c); point(c) }); err != nil {
+		return err
+	}
+	return r.recarry(ctx, spec.Worker, uses, point)
 }
 
 func (r *Run) awaitEndpoint(ctx context.Context, endpoint string) error {

@@ -18,16 +18,19 @@ func (r *Run) recarry(ctx context.Context, role spec.Role, what string, change f
 			continue
 		}
 		members := r.target.Select(func(m plan.Member) bool { return m.Group.Name == group.Name })
-		err := each(members, group.MaxUnavailable, func(m plan.Member) error {
-			err := r.recarryNode(ctx, m, what, change)
-			r.gate.fail(err)
-			return r.about(m.Name, err)
-		})
-		if err != nil {
+		if err := r.recarryEach(ctx, members, group.MaxUnavailable, what, change); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (r *Run) recarryEach(ctx context.Context, members []plan.Member, limit int, what string, change func(*plan.Carried)) error {
+	return each(members, limit, func(m plan.Member) error {
+		err := r.recarryNode(ctx, m, what, change)
+		r.gate.fail(err)
+		return r.about(m.Name, err)
+	})
 }
 
 func (r *Run) recarryNode(ctx context.Context, m plan.Member, what string, change func(*plan.Carried)) error {

@@ -30,11 +30,22 @@ func (d *decision) planEndpoint() {
 		if carried.Access.Endpoint == final.Endpoint {
 			details = []string{fmt.Sprintf("VIPs: %v -> %v", carried.Access.VIPs, final.VIPs)}
 		}
-		d.add(Step{Subject: "endpoint", Action: Live, Details: append(details,
-			"certificates first, then each node; service-account tokens stay valid",
-		)}, only(stage.Endpoint))
+		step := Step{Subject: "endpoint", Action: Live, Details: append(details, "certificates first, then each node; service-account tokens stay valid")}
+		if step.APIAway = len(d.ControlPlaneNames()) == 1 || d.isOneServer(final.Endpoint); step.APIAway {
+			step.Details = append(step.Details, "the Kubernetes API will be away while the only server behind the endpoint restarts")
+		} else if d.isOneServer(carried.Access.Endpoint) {
+			step.Details = append(step.Details, "the old address pauses while its API server restarts, once the new one answers")
+		}
+		d.add(step, only(stage.Endpoint))
 		return
 	}
+}
+
+// isOneServer reports whether an endpoint is a control plane's own address.
+func (d *decision) isOneServer(endpoint string) bool {
+	return slices.ContainsFunc(d.ControlPlaneNames(), func(name string) bool {
+		return APIServerURL(d.world.Machines[name].Address) == endpoint
+	})
 }
 
 // Components lists the versions of the Kubernetes components that a node runs.
