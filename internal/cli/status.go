@@ -47,6 +47,8 @@ func (a *app) printStatus(status *lifecycle.Status) {
 		ready := "no"
 		if node.Ready {
 			ready = "yes"
+		} else if status.RouterDown {
+			ready = "unknown"
 		}
 		if node.Cordoned {
 			ready += ", cordoned"
@@ -56,10 +58,14 @@ func (a *app) printStatus(status *lifecycle.Status) {
 	a.printTable(rows)
 
 	fmt.Fprintf(a.stdout, "\nEndpoint  %s\n", status.Endpoint)
-	if status.VIP != "" {
+	if status.VIP != "" && !status.RouterDown {
 		fmt.Fprintf(a.stdout, "VIP       %s, held by %s\n", status.VIP, cmp.Or(status.VIPHolder, "no node"))
 	}
-	fmt.Fprintf(a.stdout, "etcd      %d of %d members healthy; %s\n", status.EtcdHealthy, status.EtcdMembers, tolerance(status))
+	if status.RouterDown {
+		fmt.Fprintln(a.stdout, "etcd      unknown, as the nodes are out of sight behind the router")
+	} else {
+		fmt.Fprintf(a.stdout, "etcd      %d of %d members healthy; %s\n", status.EtcdHealthy, status.EtcdMembers, tolerance(status))
+	}
 	a.printList("Drift, which up would mend:", status.Drift)
 	a.printList("Problems:", status.Problems)
 	if status.Healthy {

@@ -19,6 +19,8 @@ type Status struct {
 	VIP      string `json:"vip,omitempty"`
 	// VIPHolder is empty when no node holds the VIP.
 	VIPHolder string `json:"vip_holder,omitempty"`
+	// RouterDown means that nothing is known of Talos, etcd or Kubernetes.
+	RouterDown bool `json:"router_down,omitempty"`
 
 	EtcdMembers int `json:"etcd_members"`
 	EtcdHealthy int `json:"etcd_healthy"`
@@ -42,7 +44,7 @@ type NodeStatus struct {
 	KubernetesVersion string `json:"kubernetes_version"`
 	Ready             bool   `json:"ready"`
 	Cordoned          bool   `json:"cordoned"`
-	// Etcd is leader, follower, learner or down; empty for a non-member.
+	// Etcd is leader, follower, learner, down or unknown; empty for a non-member.
 	Etcd string `json:"etcd,omitempty"`
 }
 
@@ -100,7 +102,7 @@ func (c *Cluster) describe(ctx context.Context, w *plan.World) *Status {
 		status.Warnings = append(status.Warnings, "the router is a single point of failure for outbound traffic and DNS")
 	}
 	if w.RouterErr != nil {
-		status.Problems = append(status.Problems, w.RouterErr.Error())
+		status.RouterDown, status.Problems = true, append(status.Problems, w.RouterErr.Error())
 	} else if err := c.briefly(ctx, func(ctx context.Context) error { return c.kube.Ping(ctx, status.Endpoint) }); err != nil {
 		status.Problems = append(status.Problems, "the Kubernetes API does not answer at the endpoint: "+err.Error())
 	}
@@ -132,6 +134,8 @@ func (c *Cluster) nodeStatus(w *plan.World, m plan.Member) NodeStatus {
 	member, listed := w.Member(node.Name)
 	switch {
 	case node.Role == spec.Worker || !listed && w.Members != nil:
+	case w.RouterErr != nil:
+		status.Etcd = "unknown"
 	case member.Learner:
 		status.Etcd = "learner"
 	case w.EtcdTrouble(node.Name) != nil:

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"net"
 	"net/http"
 	"net/netip"
@@ -49,11 +48,11 @@ func TestProductionExampleLivesBehindItsRouter(t *testing.T) {
 	})
 
 	s.Fail("talos-router")
-	var status struct{ Problems, Warnings []string }
-	require.NoError(t, json.Unmarshal([]byte(s.Try("status", "--format", "json").Stdout), &status))
-	require.Len(t, status.Problems, 1, "no node is blamed")
-	assert.Contains(t, status.Problems[0], "the router talos-router cannot be reached")
-	assert.Contains(t, strings.Join(status.Warnings, "\n"), "single point of failure")
+	status := s.Fails("status", "single point of failure").Stdout
+	_, problems, _ := strings.Cut(status, "Problems:\n")
+	assert.Regexp(t, `^  - the router talos-router cannot be reached.*\n$`, problems, "no node is blamed")
+	assert.Regexp(t, `talos-cp-1 .* running .* unknown +unknown`, status)
+	assert.NotContains(t, status, "quorum")
 
 	s.Fails("destroy --yes", "protect")
 	s.EditCluster("protect: false")
