@@ -43,6 +43,10 @@ func (r *Run) joinControlPlane(ctx context.Context, m plan.Member) error {
 	var w *plan.World
 	err := wait.Until(ctx, r.settings.Timeouts.Settle, "etcd to be able to take a member", func(ctx context.Context) error {
 		w = r.lookAtControlPlanes(ctx)
+		if r.target.HoldsNoEtcd(w) {
+			// The plan could not know, if some were stopped or still booting.
+			return wait.Final(plan.ErrEtcdLost)
+		}
 		if q := w.Quorum(); !q.AllowsJoin() {
 			return fmt.Errorf("%s", q)
 		}
@@ -106,6 +110,7 @@ func (r *Run) rollGroup(ctx context.Context, members []plan.Member, limit int) e
 		if err != nil {
 			return err
 		}
+		r.noteSilence(w, m.Name)
 		work.Remedy = ""
 		labels, taints := machineconfig.APIManaged(m.Role(), m.Node)
 		switch joined := r.joined.has(m.Name); {
@@ -134,18 +139,27 @@ func (r *Run) takeTurn(ctx context.Context, m plan.Member) error {
 	if r.gate.shut() {
 		return ErrHalted
 	}
-	_, work, err := r.examine(ctx, m)
-	work.Remedy = "" // those are for recover, which has waited first
-	switch {
-	case err != nil:
+	w, work, err := r.examine(ctx, m)
+	if err != nil {
 		r.gate.fail(err)
 		return err
+	}
+	r.noteSilence(w, m.Name)
+	work.Remedy = "" // those are for recover, which has waited first
+	switch {
 	case work.Park:
 		return r.park(ctx, m)
 	case work.Rolls():
 		return r.roll(ctx, m, work)
 	}
 	return nil
+}
+
+// noteSilence remembers a node whose Talos and config could not be compared.
+func (r *Run) noteSilence(w *plan.World, name string) {
+	if !w.Machines[name].Configured() && !r.joined.has(name) {
+		r.passedOver.add(name)
+	}
 }
 
 // setMetadata sets the labels and taints that a kubelet may not set for itself.

@@ -33,7 +33,29 @@ func (r *Run) awaitCluster(ctx context.Context) error {
 	if err := r.awaitHealthy(ctx, rest, ready, r.settings.Timeouts.Ready); err != nil {
 		return err
 	}
+	if err := r.checkPassedOver(slices.Concat(silent, rest)); err != nil {
+		return err
+	}
 	return r.awaitEndpoint(ctx, r.target.FinalAccess(r.view()).Endpoint)
+}
+
+// checkPassedOver keeps a run from claiming success for a node that came back
+// too late to be changed.
+func (r *Run) checkPassedOver(members []plan.Member) error {
+	w := r.view()
+	for _, m := range members {
+		if !r.passedOver.has(m.Name) {
+			continue
+		}
+		work, err := r.target.Work(w, m)
+		if err != nil {
+			return err
+		}
+		if work.Rolls() {
+			return fmt.Errorf("%s did not answer when its turn came, and is not up to date. It answers now: run `deploy up` again", m.Name)
+		}
+	}
+	return nil
 }
 
 // awaitHealthy waits for many nodes with one request a round. Only a node that
@@ -69,11 +91,13 @@ func (r *Run) awaitHealthy(ctx context.Context, members []plan.Member, needsRead
 	})
 }
 
-func (r *Run) awaitAPI(ctx context.Context) error {
-	return r.persistKube(ctx, "the Kubernetes API", func(ctx context.Context) error {
-		if r.lookAtControlPlanes(ctx).Nodes == nil {
+// awaitAPI returns the first look in which Kubernetes answered.
+func (r *Run) awaitAPI(ctx context.Context) (w *plan.World, err error) {
+	err = r.persistKube(ctx, "the Kubernetes API", func(ctx context.Context) error {
+		if w = r.lookAtControlPlanes(ctx); w.Nodes == nil {
 			return errors.New("no API server answers")
 		}
 		return nil
 	})
+	return w, err
 }

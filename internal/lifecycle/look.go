@@ -2,16 +2,19 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/talosve/talosve/components/spec"
 	"github.com/talosve/talosve/internal/kube"
 	"github.com/talosve/talosve/internal/plan"
 	"github.com/talosve/talosve/internal/talos"
+	"github.com/talosve/talosve/internal/wait"
 )
 
 // view is the world as last seen, without etcd's members or Kubernetes' Nodes,
@@ -61,12 +64,33 @@ func (c *Cluster) lookAt(ctx context.Context, name string) *plan.World {
 
 func (c *Cluster) lookAtMachines(ctx context.Context, machines ...string) *plan.World {
 	_ = each(machines, fanOut, func(name string) error { // observing cannot fail
-		c.observe(ctx, name)
+		c.observePatiently(ctx, name)
 		return nil
 	})
 	w := c.view()
 	w.Members = c.etcdMembers(ctx, w, machines)
 	return w
+}
+
+// observePatiently believes that a machine has fallen silent only when that lasts
+// for half the probe time-out. Its API may only be restarting, and a node that is
+// taken for down gets none of the care that one in service does.
+func (c *Cluster) observePatiently(ctx context.Context, name string) {
+	before, start := c.sight(name), time.Now()
+	if !c.observe(ctx, name).FellSilent(before) {
+		return
+	}
+	left := c.settings.Timeouts.Probe/2 - time.Since(start)
+	if left <= 0 {
+		return
+	}
+	// A look keeps its own bound, since one that is cut short shows silence.
+	_ = wait.Until(ctx, left, "it to answer", func(context.Context) error { // the last look stands
+		if c.observe(ctx, name).FellSilent(before) {
+			return errors.New("it is silent")
+		}
+		return nil
+	})
 }
 
 // observe asks a machine's Talos how it is.

@@ -31,6 +31,8 @@ type Run struct {
 	registered sync.Map
 	// created, started and joined name the nodes to which this run has done so.
 	created, started, joined nameSet
+	// passedOver names the nodes that were silent when their turn came.
+	passedOver nameSet
 }
 
 // Plan is what the run will do.
