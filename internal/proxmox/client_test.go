@@ -94,7 +94,7 @@ func TestBadSettingsNeverShowASecret(t *testing.T) {
 		"PROXMOX_VE_API_TOKEN must": {Endpoint: "pve", Token: testSecret},
 		"PROXMOX_VE_ENDPOINT must":  {Endpoint: "https://ops:" + testSecret + "@pve", Token: testToken},
 		"must include its realm":    {Endpoint: "pve", Username: "ops", Password: testSecret},
-		"PROXMOX_VE_FINGERPRINT":    {Endpoint: "pve", Token: testToken, Fingerprint: "AB:CD"},
+		"TALOSVE_PROXMOX_FINGERPRINT":    {Endpoint: "pve", Token: testToken, Fingerprint: "AB:CD"},
 		"no Proxmox credentials":    {Endpoint: "pve"},
 	} {
 		_, err := New(config)
@@ -112,10 +112,10 @@ func TestCertificatesAreVerified(t *testing.T) {
 	}
 	err := ask(Config{})
 	require.ErrorContains(t, err, "not trusted")
-	pasted := regexp.MustCompile(`export PROXMOX_VE_FINGERPRINT=(\S+)$`).FindStringSubmatch(err.Error())
+	pasted := regexp.MustCompile(`export TALOSVE_PROXMOX_FINGERPRINT=(\S+)$`).FindStringSubmatch(err.Error())
 	require.NotNil(t, pasted)
 	assert.NoError(t, ask(Config{Fingerprint: pasted[1]}))
-	assert.ErrorContains(t, ask(Config{Fingerprint: strings.Repeat("00", 32), Insecure: true}), "PROXMOX_VE_FINGERPRINT pins")
+	assert.ErrorContains(t, ask(Config{Fingerprint: strings.Repeat("00", 32), Insecure: true}), "TALOSVE_PROXMOX_FINGERPRINT pins")
 
 	ca := filepath.Join(t.TempDir(), "ca.pem")
 	require.NoError(t, os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))

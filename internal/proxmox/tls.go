@@ -18,7 +18,7 @@ func newTLSConfig(config Config, host string) (*tls.Config, error) {
 	case config.Fingerprint != "":
 		pin, err := hex.DecodeString(strings.ReplaceAll(strings.TrimSpace(config.Fingerprint), ":", ""))
 		if err != nil || len(pin) != sha256.Size {
-			return nil, errors.New("PROXMOX_VE_FINGERPRINT must be a SHA-256 fingerprint: 32 pairs of hex digits, as `pvenode cert info` prints them")
+			return nil, errors.New("TALOSVE_PROXMOX_FINGERPRINT must be a SHA-256 fingerprint: 32 pairs of hex digits, as `pvenode cert info` prints them")
 		}
 		tlsConfig.InsecureSkipVerify = true // the pin takes the place of the chain
 		tlsConfig.VerifyConnection = func(state tls.ConnectionState) error {
@@ -26,7 +26,7 @@ func newTLSConfig(config Config, host string) (*tls.Config, error) {
 			if sum := sha256.Sum256(leaf.Raw); !bytes.Equal(sum[:], pin) {
 				return &tls.CertificateVerificationError{
 					UnverifiedCertificates: state.PeerCertificates,
-					Err:                    errors.New("it is not the one that PROXMOX_VE_FINGERPRINT pins"),
+					Err:                    errors.New("it is not the one that TALOSVE_PROXMOX_FINGERPRINT pins"),
 				}
 			}
 			return nil
@@ -53,5 +53,5 @@ func untrusted(endpoint string, failed *tls.CertificateVerificationError) error 
 	fingerprint := strings.ReplaceAll(fmt.Sprintf("% X", sum), " ", ":")
 	return fmt.Errorf("the certificate of Proxmox at %s is not trusted: %w\n"+
 		"If `pvenode cert info` on that host shows the same fingerprint, trust it with:\n"+
-		"  export PROXMOX_VE_FINGERPRINT=%s", endpoint, failed.Err, fingerprint)
+		"  export TALOSVE_PROXMOX_FINGERPRINT=%s", endpoint, failed.Err, fingerprint)
 }
