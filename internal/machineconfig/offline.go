@@ -17,6 +17,10 @@ import (
 	"github.com/talosve/talosve/internal/versions"
 )
 
+// madeUpClusterID is fixed because it is no secret: masking leaves it, and two
+// masked configs should differ only where their values do.
+const madeUpClusterID = "chosen-when-the-cluster-is-created"
+
 // Offline renders a node as it would be in a cluster created now. Without
 // secrets it makes some up.
 func Offline(cluster *spec.Cluster, node string, bundle *pki.Bundle, factoryURL string) ([]byte, error) {
@@ -34,6 +38,7 @@ func Offline(cluster *spec.Cluster, node string, bundle *pki.Bundle, factoryURL 
 			if in.Secrets, err = pki.Generate(); err != nil {
 				return nil, err
 			}
+			in.Secrets.Cluster.ID = madeUpClusterID
 		}
 		return Render(in)
 	}

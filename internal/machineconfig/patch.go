@@ -119,7 +119,9 @@ func (r *renderer) apply(cfg *config, content string, sharedWithWorker bool) (*c
 func (r *renderer) applyJSON(cfg *config, operations configpatcher.Patch) (*config, error) {
 	if r.contract.Minor >= networkDocumentsSince {
 		return nil, fmt.Errorf("this is a JSON patch (a list of op and path), which Talos cannot apply to the multi-document config of contract 1.%d: "+
-			"write it as a strategic merge patch, the part of the config that you want, with `$patch: delete` to remove a key", r.contract.Minor)
+			"write it as a strategic merge patch, which works on every version, also on a cluster that was created before 1.12. "+
+			"`{op: add, path: /machine/sysctls/a, value: b}` becomes `{machine: {sysctls: {a: b}}}`; a path that ends in /- becomes a list of one item; "+
+			"`{op: remove, path: /machine/time}` becomes `{machine: {time: {$patch: delete}}}`", r.contract.Minor)
 	}
 	main, err := (&config{main: cfg.main}).encode()
 	if err != nil {

@@ -54,6 +54,7 @@ func TestManagedSettingsAreRefused(t *testing.T) {
 		"- {op: add, path: /machine/sysctls, value: {}}":              "strategic merge patch",
 		"machine: {kubelet: {extraArg: {a: b}}}":                      "no such setting: machine.kubelet.extraArg",
 		"machine: {sysctl: {$patch: delete}}":                         "nothing to delete",
+		"machine: {files: [{path: /var/a, content: a}]}":              "create, append or overwrite",
 		"machine: {$patch: delete}":                                   "whole machine",
 		"machine: {network: {interfaces: [null]}}":                    "empty list item",
 		"machine: {nodeLabels: {'a b': c}}":                           "invalid machine node labels",

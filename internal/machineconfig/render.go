@@ -112,6 +112,12 @@ func (r *renderer) validate(cfg *config) error {
 	if err != nil {
 		return err
 	}
+	// Talos's validator lets this through, and the node then fails to boot.
+	for _, file := range cfg.machine.MachineFiles {
+		if op := file.FileOp; op != "create" && op != "append" && op != "overwrite" {
+			return fmt.Errorf("machine.files: the op of %s is %q: write create, append or overwrite", file.FilePath, op)
+		}
+	}
 	_, err = provider.Validate(platform{installs: r.Node.Existing != nil && r.Node.Existing.Platform == "metal"}, validation.WithLocal())
 	return err
 }
