@@ -12,6 +12,9 @@ import (
 
 	"github.com/spf13/pflag"
 	"github.com/spf13/viper"
+
+	"github.com/talosve/talosve/internal/values/diag"
+	"github.com/talosve/talosve/internal/values/tree"
 )
 
 // ConfigsVariable names the configs folder where no flag can, as under plain pulumi.
@@ -71,14 +74,12 @@ func resolve(v *viper.Viper, keys []key, flags *pflag.FlagSet) error {
 func readFile(v *viper.Viper, dir string, keys []key) error {
 	for _, name := range []string{"settings.yaml", "settings.yml"} {
 		path := filepath.Join(dir, name)
-		file := viper.New()
-		file.SetConfigFile(path)
-		err := file.ReadInConfig()
+		file, err := parseFile(path)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
 		if err != nil {
-			return fmt.Errorf("%s: %w", path, err)
+			return err
 		}
 		var problems []error
 		for _, entry := range slices.Sorted(slices.Values(file.AllKeys())) {
@@ -92,6 +93,28 @@ func readFile(v *viper.Viper, dir string, keys []key) error {
 		return errors.Join(problems...)
 	}
 	return nil
+}
+
+// parseFile takes the same encodings as the values, and explains bad YAML alike.
+func parseFile(path string) (*viper.Viper, error) {
+	text, err := tree.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	report := &diag.Report{}
+	documents, _ := tree.Parse(text, &diag.Place{File: path}, report)
+	if len(documents) > 1 {
+		report.Errorf(documents[1].At, "a settings file holds one YAML document; delete the --- above this line")
+	}
+	if report.Failed() {
+		return nil, report.Errors()
+	}
+	file := viper.New()
+	file.SetConfigType("yaml")
+	if err := file.ReadConfig(strings.NewReader(tree.Encode(documents...))); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return file, nil
 }
 
 func fileValue(file *viper.Viper, entry, dir string, keys []key) (string, error) {

@@ -105,3 +105,13 @@ func TestEverySettingIsDocumented(t *testing.T) {
 		assert.Contains(t, string(page), "`"+k.name+"`")
 	}
 }
+
+func TestBadYAMLIsExplained(t *testing.T) {
+	for content, want := range map[string]string{
+		"proxmox:\n\tinsecure: true\n":     "settings.yaml:2: this line is indented with a tab",
+		"proxy: a\n---\nbackend: s3://b\n": "holds one YAML document",
+	} {
+		_, err := Load(configs(t, content), "dev", nil)
+		assert.ErrorContains(t, err, want)
+	}
+}
