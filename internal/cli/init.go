@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/netip"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -106,10 +107,23 @@ func (a *app) askFlag(ctx context.Context, flag *pflag.Flag) error {
 		if err != nil || answer == "" {
 			return err
 		}
-		if flag.Value.Set(strings.Join(strings.Fields(strings.ReplaceAll(answer, ",", " ")), ",")) == nil {
+		if isWellFormed(flag.Name, answer) && flag.Value.Set(strings.Join(strings.Fields(strings.ReplaceAll(answer, ",", " ")), ",")) == nil {
 			return nil
 		}
 		a.sayf("%q is not a valid answer.", answer)
 		_ = flag.Value.Set(strings.Trim(fallback, "[]")) // A number that fails to parse is left at zero.
 	}
+}
+
+// isWellFormed catches a mistyped address while it can still be asked for again.
+func isWellFormed(flag, answer string) bool {
+	_, prefixErr := netip.ParsePrefix(answer)
+	_, addrErr := netip.ParseAddr(answer)
+	switch flag {
+	case "subnet":
+		return prefixErr == nil
+	case "gateway", "vip":
+		return prefixErr == nil || addrErr == nil
+	}
+	return true
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
+	"strconv"
+	"strings"
 
 	"github.com/talosve/talosve/internal/values/schema"
 	"github.com/talosve/talosve/internal/versions"
@@ -112,15 +114,17 @@ func (a Answers) check() (layout, error) {
 	}
 	l := layout{Answers: a, subnet: subnet.Masked()}
 	l.Gateway = cmp.Or(a.Gateway, l.subnet.Addr().Next().String())
-	if len(l.DNSServers) == 0 {
+	if l.gateway, err = l.parseInside("gateway", l.Gateway); err != nil {
+		return layout{}, err
+	}
+	if l.Gateway = l.gateway.String(); len(l.DNSServers) == 0 {
 		l.DNSServers = []string{l.Gateway}
 	}
-	l.gateway, err = l.parseInside("gateway", l.Gateway)
-	return l, err
+	return l, nil
 }
 
 func (l layout) parseInside(what, text string) (netip.Addr, error) {
-	addr, err := netip.ParseAddr(text)
+	addr, err := netip.ParseAddr(strings.TrimSuffix(text, "/"+strconv.Itoa(l.subnet.Bits())))
 	if err != nil || !l.subnet.Contains(addr) {
 		return netip.Addr{}, fmt.Errorf("the %s %q is not an address in the subnet %s; correct one of them", what, text, l.subnet)
 	}

@@ -52,6 +52,14 @@ func TestAnswersReachTheValues(t *testing.T) {
 	assert.Contains(t, loaded.Proxmox.Endpoint, "pve.example.org:8006")
 }
 
+func TestAddressesMayCarryTheirPrefixLength(t *testing.T) {
+	answers := Defaults()
+	answers.Gateway, answers.VIP = "192.168.1.254/24", "192.168.1.50/24"
+	cluster := writeAndLoad(t, t.TempDir(), answers).Cluster
+	assert.Equal(t, "192.168.1.50", cluster.VIP.String())
+	assert.Equal(t, "192.168.1.254", cluster.Groups[0].Nodes[0].DNSServers[0].String())
+}
+
 func TestASecondEnvironmentGetsOtherAddresses(t *testing.T) {
 	dir, staging := t.TempDir(), Defaults()
 	staging.Env = "staging"
