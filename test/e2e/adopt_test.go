@@ -154,7 +154,6 @@ cluster:
 	assert.NoDirExists(t, w.Path("configs/test/home"))
 
 	adopted := w.Deploy("adopt", "--talosconfig", "tf/talosconfig")
-	t.Log(adopted.Output(), w.Read(w.ValuesFile()))
 	assert.Contains(t, adopted.Stderr, "duplicate VM: VM 731 (donald-restored) on pve2 has the UUID of the node donald")
 	assert.Contains(t, adopted.Stderr, "VM 741 (stranger) on pve3 at 192.0.2.41 is a Talos node with a different CA")
 	assert.Contains(t, adopted.Stderr, "cp.add.yaml may hold secrets")
@@ -173,7 +172,7 @@ cluster:
 
 	// From here on it is a cluster like any other, and a new node is like its peers.
 	w.EditGroup("workers-adopted", "memory: 8192, nodes: {daisy: {hostname: daisy, ip: 192.0.2.22/24}}")
-	w.EditGroup("cp", "talos_version: v1.13.9, nodes: {}")
+	w.EditGroup("cp", "talos_version: v1.13.9")
 	w.Up()
 	assert.Equal(t, map[string]int{"huey": 1, "dewey": 1, "louie": 1, "donald": 1}, w.Restarts())
 	assert.Equal(t, "v1.13.9", w.VM("huey").TalosVersion)
@@ -201,7 +200,6 @@ func TestAdoptAClusterThatWasNeverBootstrapped(t *testing.T) {
 	w.provideMetal("192.0.2.51/24", "v1.13.9")
 	w.configure(51, "tf/worker.yaml")
 	adopted := w.Deploy("adopt", "--secrets", "secrets.yaml", "--node", "192.0.2.51")
-	t.Log(adopted.Output(), w.Read(w.ValuesFile()))
 	assert.Contains(t, adopted.Stderr, "never bootstrapped")
 	assert.Contains(t, adopted.Stdout, "existing machine")
 	assert.Zero(t, w.Report().Bootstraps)
@@ -244,4 +242,44 @@ func TestAdoptOurOwnClusterWhoseStateIsLost(t *testing.T) {
 	s.Settled()
 	assert.Equal(t, values, s.Read(s.ValuesFile()))
 	assert.Equal(t, before, s.Report().VMs)
+}
+
+func TestAdoptOurOwnClusterBehindItsRouter(t *testing.T) {
+	t.Parallel()
+	s := rig.Empty(t)
+	s.Write(s.ValuesFile(), `
+pve_cluster: {nodes: [pve1]}
+private_network:
+  bridge: vmbr9
+  uplink: {gateway: 192.0.2.1}
+  router: {ip: 198.51.100.1/24, uplink_ip: 192.0.2.2/24}
+cluster:
+  cni: cilium
+  vip: 198.51.100.10
+  dhcp_range: 198.51.100.100-198.51.100.150
+  network_devices: [vmbr9]
+  node_groups:
+    cp: {count: 1, ipv4_addresses: [198.51.100.11/24]}
+    worker: {count: 1, data_disks: {data: 10}}
+`)
+	s.Up()
+	s.Deploy("secrets", "export", "secrets.yaml")
+	require.NoError(t, os.RemoveAll(s.Path(".lab", "state")))
+	s.Deploy("adopt", "--secrets", "secrets.yaml")
+	s.Settled()
+}
+
+func TestAdoptOurOwnClusterWhoseValuesAreLostToo(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	s.Write("talosconfig", s.Read(".lab/out/t-talosconfig"))
+	require.NoError(t, os.RemoveAll(s.Path(".lab", "state")))
+	require.NoError(t, os.RemoveAll(s.Path("configs")))
+
+	s.Fail("t-worker-2")
+	s.Fails("adopt --talosconfig talosconfig", "the cluster has a node t-worker-2, but 192.0.2.22 does not answer")
+	assert.NoDirExists(t, s.Path("configs"))
+	s.Recover("t-worker-2")
+	s.Deploy("adopt", "--talosconfig", "talosconfig")
+	s.Settled()
 }

@@ -1,0 +1,74 @@
+package adopt
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/talosve/talosve/components/spec"
+	"github.com/talosve/talosve/internal/factory"
+	"github.com/talosve/talosve/internal/proxmox"
+	"github.com/talosve/talosve/internal/talos"
+)
+
+func TestImageKeepsTheRunningSchematic(t *testing.T) {
+	const withArgs = "customization: {extraKernelArgs: [net.ifnames=0], systemExtensions: {officialExtensions: [siderolabs/zfs]}}"
+	describe := func(running spec.Image, seen facts, given ...string) (tree, *drafter) {
+		schematic, err := factory.NewSchematic(spec.Node{Image: running})
+		require.NoError(t, err)
+		d := &drafter{Cluster: &Cluster{}, Destination: Destination{Schematics: given}, files: map[string][]byte{}}
+		return d.describeImage(&Node{Name: "n", Talos: talos.State{Schematic: schematic.ID()}, vm: &vm{}, facts: seen}), d
+	}
+
+	image, _ := describe(spec.Image{Extensions: []string{"siderolabs/zfs"}}, facts{extensions: []string{"siderolabs/zfs", factory.GuestAgent}})
+	assert.Equal(t, tree{"extensions": []string{"siderolabs/zfs"}}, image)
+
+	running, seen := spec.Image{Schematic: withArgs, NoGuestAgent: true}, facts{extensions: []string{"siderolabs/zfs"}}
+	_, d := describe(running, seen, "customization: {}")
+	assert.ErrorContains(t, d.obstacles.err(), "--schematic FILE")
+
+	image, d = describe(running, seen, withArgs)
+	assert.Equal(t, false, image["guest_agent"])
+	assert.Equal(t, withArgs, string(d.files[image["schematic"].(string)]))
+
+	seen.recipe = withArgs
+	_, d = describe(running, seen)
+	assert.NoError(t, d.obstacles.err())
+}
+
+func TestTwoRunningVMsWithOneUUIDAreRefused(t *testing.T) {
+	twin := func(id int, running bool) *vm {
+		return &vm{VM: &proxmox.VM{Ref: proxmox.Ref{Host: "pve1", ID: id}, Name: "a", UUID: "u"}, running: running}
+	}
+	node := &Node{Name: "a", Talos: talos.State{UUID: "u"}}
+	s := &search{Cluster: &Cluster{Nodes: []*Node{node}, vms: []*vm{twin(100, false), twin(101, true), twin(102, true)}}}
+	s.matchVM(node)
+	assert.ErrorContains(t, s.obstacles.err(), "VM 101 (a) on pve1 and VM 102 (a) on pve1 both run")
+}
+
+func TestWriteKeepsWhatIsThereAndLeavesNoHalf(t *testing.T) {
+	folder := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(folder, valuesFile), []byte("mine"), 0o600))
+	draft := &Draft{folder: folder, files: map[string][]byte{valuesFile: []byte("new"), "patches/cp.add.yaml": nil}}
+
+	require.ErrorIs(t, draft.Write(), os.ErrExist)
+	kept, err := os.ReadFile(filepath.Join(folder, valuesFile))
+	require.NoError(t, err)
+	assert.Equal(t, "mine", string(kept))
+	assert.NoFileExists(t, filepath.Join(folder, "patches/cp.add.yaml"))
+}
+
+func TestParseTalosconfigQuotesNothing(t *testing.T) {
+	for content, want := range map[string]string{
+		"key: [hunter2": "not a talosconfig",
+		"context: b\ncontexts: {a: {key: hunter2}}": "no current context",
+		"context: a\ncontexts: {a: {key: hunter2}}": "os:admin",
+	} {
+		_, err := ParseTalosconfig([]byte(content))
+		require.ErrorContains(t, err, want)
+		assert.NotContains(t, err.Error(), "hunter2")
+	}
+}
