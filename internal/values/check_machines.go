@@ -95,6 +95,9 @@ func (m *model) checkBoot(n *node) {
 	if machine.Template.IsSet() && machine.Image.Volume.IsSet() {
 		m.Errorf(machine.Template.At, "a VM starts from a template or from a volume, which %s sets; set one of them to null", machine.Image.Volume.At.Cite())
 	}
+	if volume := machine.Image.Volume; strings.HasSuffix(strings.ToLower(volume.V), ".iso") {
+		m.Errorf(volume.At, "an ISO is not a disk that a VM can start from; name a nocloud disk image, such as local:import/talos.qcow2, or delete this to have one downloaded")
+	}
 	if n.Image.NoGuestAgent && n.isOnDHCP() {
 		m.Errorf(machine.Image.GuestAgent.At, "the nodes of %s use DHCP, and only the guest agent can tell their address; leave it on, or give them fixed addresses",
 			n.group.At().Cite())

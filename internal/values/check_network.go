@@ -2,6 +2,7 @@ package values
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 
 	"github.com/talosve/talosve/components/spec"
@@ -14,6 +15,7 @@ func (m *model) checkPrivateNetwork() {
 	network := &m.file.PrivateNetwork
 	if m.cluster.Network != nil {
 		m.checkBridge()
+		m.checkPrivateNodes()
 	} else if network.Bridge.IsMissing() && len(network.Ports) > 0 {
 		m.Errorf(network.Ports[0].At, "there is no bridge for these ports to join; set private_network.bridge")
 	}
@@ -35,6 +37,11 @@ func (m *model) checkBridge() {
 	if bridge == m.uplinkSegment().bridge {
 		m.Errorf(network.Bridge.At, "%s is also the uplink's bridge; give the private network one of its own, such as vmbr1", bridge)
 	}
+	for _, port := range network.Ports {
+		if port.V == bridge || port.V == m.uplinkSegment().bridge {
+			m.Errorf(port.At, "%s is a bridge, which cannot be the port of one; name a free NIC, such as eno2, or a VLAN of one, such as eno1.50", port.V)
+		}
+	}
 	// An empty host is a guest that may land on any.
 	var hosts []string
 	for _, n := range m.nodes {
@@ -55,6 +62,47 @@ func (m *model) checkBridge() {
 	if spans && len(m.cluster.Proxmox.Hosts) > 1 && len(network.Ports) == 0 {
 		m.Errorf(network.Bridge.At, "the private network spans several hosts with no ports, so guests on different hosts could not reach each other; "+
 			"name the NIC that joins the hosts, such as `ports: [eno2]`")
+	}
+}
+
+// checkPrivateNodes finds the nodes that would be cut off. The user may run a
+// gateway or resolver of their own on the bridge, so those are only doubted.
+func (m *model) checkPrivateNodes() {
+	network := &m.file.PrivateNetwork
+	router := network.Router.IP
+	for _, n := range m.nodes {
+		switch {
+		case n.VM == nil:
+		case m.cluster.Router == nil:
+			if m.isPrivate(n) {
+				m.Warnf(network.Bridge.At, "there is no router, so the nodes on this bridge can be reached, pull images and get leases only through one of your own; "+
+					"if you have none, add private_network.router")
+			}
+		case m.isPrivate(n):
+			m.checkServedByRouter(n)
+		case m.cluster.Router.Inside.Address.Contains(n.Address.Addr()):
+			at := n.ip.At
+			if nics := n.machine.NICs; len(nics) > 0 && n.segment().bridge == network.Bridge.V {
+				at = nics[0].Value.VLAN.At
+			} else if len(nics) > 0 {
+				at = firstPlace(nics[0].Value.Bridge.At, at)
+			}
+			m.Errorf(at, "a node with an address in the private subnet cannot reach the router, at %s, from another bridge or VLAN; "+
+				"give its first NIC `bridge: %s` and no vlan_id", router.At.Cite(), network.Bridge.V)
+		}
+	}
+}
+
+func (m *model) checkServedByRouter(n *node) {
+	inside, router := m.cluster.Router.Inside.Address, m.file.PrivateNetwork.Router.IP
+	isStranger := func(addr netip.Addr) bool { return inside.Contains(addr) && addr != inside.Addr() }
+	if isStranger(n.Gateway) {
+		m.Warnf(n.machine.Gateway.At, "this is not the router's address, %s at %s; unless you run a gateway there, delete it", inside.Addr(), router.At.Cite())
+	}
+	for _, server := range n.machine.DNSServers {
+		if isStranger(server.V) {
+			m.Warnf(server.At, "this is not the router's address, %s at %s; unless you run a resolver there, delete it", inside.Addr(), router.At.Cite())
+		}
 	}
 }
 

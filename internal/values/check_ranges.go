@@ -10,6 +10,9 @@ import (
 // nodePodBits is the size of the pod range that Kubernetes gives each node.
 const nodePodBits = 24
 
+// Before 1.33 the API server kept the service addresses in a bitmap of this size.
+const maxServiceHostBits, largeServiceSubnetsSince = 20, 33
+
 // clusterRange is a pod or service subnet.
 type clusterRange struct {
 	netip.Prefix
@@ -58,6 +61,13 @@ func (m *model) checkClusterRanges(plan []fixedAddress) {
 		if spare := nodePodBits - pod.Bits(); pod.Addr().Is4() && (spare < 0 || 1<<spare < len(m.nodes)) {
 			m.Warnf(firstPlace(pod.at, m.file.Cluster.At()), "each node takes a /%d of the pod subnet, and %s has too few for %d nodes; set a larger cluster.pod_subnets before the cluster is created",
 				nodePodBits, pod.Prefix, len(m.nodes))
+		}
+	}
+	for _, service := range services {
+		if kubernetes := m.file.Cluster.KubernetesVersion; kubernetes.IsSet() && kubernetes.V.Minor < largeServiceSubnetsSince &&
+			service.Addr().BitLen()-service.Bits() > maxServiceHostBits {
+			m.Errorf(service.at, "the API server of Kubernetes %s does not start with a service subnet this large; make it a /%d or smaller",
+				kubernetes.V, service.Addr().BitLen()-maxServiceHostBits)
 		}
 	}
 	for _, r := range append(pods, services...) {

@@ -122,6 +122,9 @@ func (d *documents) patches(list []schema.Raw) []spec.Patch {
 		source, isFile := pathOf(raw)
 		if !isFile {
 			source = raw.At.String()
+			if other, taken := d.sources[source]; taken && other.at.Key() != raw.At.Key() {
+				source = raw.At.Cite() // several patches on one line
+			}
 		}
 		if slices.ContainsFunc(parts, func(part *tree.Node) bool { return part.Kind == tree.Scalar }) {
 			d.Errorf(raw.At, "the patch at %s is plain text; write a map, such as {machine: {sysctls: ...}}", source)

@@ -35,6 +35,19 @@ func TestMistakesInAFile(t *testing.T) {
 		{inCluster("gateway: 192.0.2.1"), "did you mean `default_gateway`?"},
 		{"vip: 192.0.2.5", "did you mean `cluster.vip`?"},
 		{inGroup("cp", "vip: 192.0.2.5"), "it belongs under `cluster`"},
+		{inGroup("cp", "ip: 192.0.2.5"), "further in, under `nodes.NAME`"},
+		{inCluster("vm_id: 500"), "further in, under `node_groups.NAME.nodes.NAME`"},
+		{inNode("a", "mac: x"), "further in, under `network_devices.NAME`"},
+		{inCluster("pci: {gpu: {id: '01:00'}}"), "pvesh create*path=0000:01:00,"},
+		{inCluster("cpu: {type: hots}"), "did you mean `host`?"},
+		{inCluster("image: 'local:iso/metal-amd64.iso'"), "an ISO is not a disk"},
+		{inCluster("kubernetes_version: v1.32.0, service_subnets: 10.0.0.0/11"), "make it a /12 or smaller"},
+		{inCluster("patches: [{machine: {sysctl: {a: b}}}, {machine: {sysctls: {a: b}}}]"), "cluster.patches[0]: this patch fails"},
+		{"cluster:\n\u00a0\u00a0name: a", "no-break space"},
+		{"cluster:\n  name:\u00a0a\n  memory: 4096", "values.yaml:2: *no-break space"},
+		{"cluster:\n  name:a\n  memory: 4096", "values.yaml:2: *space after the colon"},
+		{"<<<<<<< HEAD\ncluster: {}\n=======\n>>>>>>> other", "values.yaml:1: *merge conflict"},
+		{"```yaml\ncluster: {}\n```", "values.yaml:1: *Markdown"},
 		{inCluster("zzz: 1"), "the keys here are: name, description"},
 		{"cluster:\n  memory: 4096\n  memory: 2048", "values.yaml:3: cluster.memory: duplicate key: it is also at dev/talos/values.yaml:2"},
 		{"cluster:\n  name: a\n\tmemory: 1", "values.yaml:3: this line is indented with a tab"},
@@ -128,7 +141,27 @@ private_network:
 		{"private_network: {router: {forwards: {a: {to: api}, b: {to: '192.0.2.21:6443'}}}}", "6443/tcp is also forwarded"},
 		{"private_network: {router: {forwards: {a: {to: '10.0.0.1:80'}}}}", "outside the private network"},
 		{inGroup("worker", "count: 1"), "set cluster.dhcp_range"},
+		{inGroup("worker", "network_devices: {nic0: {vlan_id: 20}}"), "nic0.vlan_id: *cannot reach the router"},
+		{inGroup("worker", "network_devices: {nic0: {bridge: vmbr0}}"), "nic0.bridge: *cannot reach the router"},
+		{"private_network: {ports: [vmbr0]}", "vmbr0 is a bridge"},
 	})
+	expect(t, private, false, []expectation{
+		{"private_network: {management: null, router: null}", "there is no router"},
+		{"private_network: {management: null, router: {ip: 192.0.2.2/24}}", "default_gateway: this is not the router's address"},
+		{"private_network: {management: null}\n" + inCluster("dns_servers: [1.1.1.1, 192.0.2.53]"), "dns_servers[1]: this is not the router's address"},
+	})
+}
+
+func TestSlipsInGroupNames(t *testing.T) {
+	expect(t, nil, false, []expectation{
+		{inGroup("workers", "memory: 2048"), "did you mean `worker`?"},
+		{inGroup("masters", "count: 1"), "despite its name this is a group of workers"},
+	})
+}
+
+func TestCPUTypeTakesProxmoxsCase(t *testing.T) {
+	result := files{top: inCluster("cpu: {type: X86-64-v2-aes}")}.load(t)
+	assert.Equal(t, "x86-64-v2-AES", nodeNamed(t, result, "talos-cp-1").VM.CPUType)
 }
 
 func TestAvailability(t *testing.T) {

@@ -23,8 +23,8 @@ func (m *model) addons() []spec.Addon {
 		addons = append(addons, spec.Addon{
 			Name:          entry.Name,
 			Namespace:     values.Namespace.V,
-			Chart:         m.chart(entry),
-			Repository:    values.Repository.V,
+			Chart:         m.documents.chartURL(m.chart(entry), values.Chart.At),
+			Repository:    m.documents.chartURL(values.Repository.V, values.Repository.At),
 			Version:       values.Version.V,
 			Values:        m.documents.chartValues(values.Values),
 			Manifests:     m.documents.manifests(values.Manifests),

@@ -3,12 +3,14 @@ package values
 import (
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"regexp"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/talosve/talosve/internal/values/diag"
+	"github.com/talosve/talosve/internal/values/schema"
 	"github.com/talosve/talosve/internal/values/tree"
 )
 
@@ -27,26 +29,39 @@ func (d *documents) substitute(n *tree.Node) *tree.Node {
 	if !strings.Contains(n.Text, "${") {
 		return n
 	}
-	return tree.String(reference.ReplaceAllStringFunc(n.Text, func(match string) string {
+	return tree.String(d.expand(n.Text, n.At, func(secret string) string { return secret }), n.At)
+}
+
+// chartURL resolves the references in a URL's credentials.
+func (d *documents) chartURL(text string, at *diag.Place) string {
+	scheme, credentials, rest := schema.SplitCredentials(text)
+	if credentials == "" {
+		return text
+	}
+	return scheme + d.expand(credentials, at, func(secret string) string { return url.User(secret).String() }) + "@" + rest
+}
+
+func (d *documents) expand(text string, at *diag.Place, escape func(string) string) string {
+	return reference.ReplaceAllStringFunc(text, func(match string) string {
 		if match == "$${" {
 			return "${"
 		}
 		parts := reference.FindStringSubmatch(match)
-		secret, err := d.lookUp(parts[1], parts[2], n.At)
+		secret, err := d.lookUp(parts[1], parts[2], at)
 		if err == nil && !utf8.ValidString(secret) {
 			err = errors.New("it is not text; encode it as base64")
 		}
 		if err == nil {
-			d.secrets = append(d.secrets, secret)
-			return secret
+			d.secrets = append(d.secrets, secret, escape(secret))
+			return escape(secret)
 		}
 		if d.placeholders++; d.options.Offline {
-			d.Warnf(n.At, "a placeholder stands for %s, which `up` will need: %v", match, err)
+			d.Warnf(at, "a placeholder stands for %s, which `up` will need: %v", match, err)
 		} else {
-			d.Errorf(n.At, "cannot resolve %s: %v", match, err)
+			d.Errorf(at, "cannot resolve %s: %v", match, err)
 		}
 		return placeholder
-	}), n.At)
+	})
 }
 
 func (d *documents) lookUp(source, name string, at *diag.Place) (string, error) {

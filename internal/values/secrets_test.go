@@ -102,3 +102,17 @@ func TestErrorsHoldNoSecret(t *testing.T) {
 		assert.NotContains(t, strings.Join(lines, "\n"), "MARKER")
 	}
 }
+
+func TestChartCredentialsComeFromReferences(t *testing.T) {
+	t.Setenv("CHART_PASSWORD", "MARKER/p@ss: #1")
+	result := files{
+		"dev/talos/secrets/user": "robot$ci\n",
+		top: inCluster(`addons: {a: {chart: a, version: "1", repository: "https://ci:${env:CHART_PASSWORD}@example.org/charts/"},
+			b: {chart: "oci://${file:secrets/user}:${env:CHART_PASSWORD}@example.org/b", version: "1"}}`),
+	}.load(t)
+	const escaped = "MARKER%2Fp%40ss%3A%20%231"
+	assert.Equal(t, "https://ci:"+escaped+"@example.org/charts", result.Cluster.Addons[0].Repository)
+	assert.Equal(t, "oci://robot$ci:"+escaped+"@example.org/b", result.Cluster.Addons[1].Chart)
+	assert.Contains(t, result.Secrets, escaped)
+	assert.NotContains(t, string(result.YAML())+string(result.Explain()), "MARKER")
+}

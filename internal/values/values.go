@@ -69,6 +69,7 @@ func LoadDraft(dir string, ref Ref, folder string, options Options) (*Result, er
 	if m == nil {
 		return nil, report.Errors()
 	}
+	m.checkGroupNames()
 	m.checkMachines()
 	m.checkPrivateNetwork()
 	m.checkAddresses()

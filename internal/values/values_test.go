@@ -34,6 +34,7 @@ func TestEveryKey(t *testing.T) {
 
 	reached := map[string]bool{}
 	markSet(reflect.ValueOf(result.Cluster), reached)
+	delete(reached, "Settings.Sensitive") // the stack fills it in from Result.Secrets
 	for field, set := range reached {
 		assert.True(t, set, "no key in testdata/every/key/values.yaml sets %s", field)
 	}

@@ -95,7 +95,7 @@ type Gate struct {
 type Addon struct {
 	Origin
 	Chart         Value[string]        `key:"chart" is:"chart location" excludes:"manifests" doc:"A chart's name in the repository, an oci:// reference or a local path. The add-on named cilium needs none when the CNI is cilium."`
-	Repository    Value[string]        `key:"repository" is:"repository" doc:"The chart repository."`
+	Repository    Value[string]        `key:"repository" is:"repository" doc:"The chart repository. A private one takes a secret reference as its password: https://USER:${env:NAME}@HOST."`
 	Version       Value[string]        `key:"version" is:"text" doc:"The chart's version."`
 	Namespace     Value[string]        `key:"namespace" is:"hostname" default:"default; kube-system for Cilium" doc:"The release's namespace."`
 	Values        Raw                  `key:"values" is:"chart values" doc:"The chart's values. Those written inline merge over the layers."`

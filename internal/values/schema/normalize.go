@@ -1,7 +1,6 @@
 package schema
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -141,6 +140,10 @@ func (z normalizer) fields(s *shape, n *tree.Node) *tree.Node {
 	}
 	out := n.Rebuild(func(key string, child *tree.Node) *tree.Node {
 		f := s.field(key)
+		if f == nil && s.field("mapping") != nil && pciAddress().MatchString(child.Text) {
+			z.Errorf(child.At, "%v", CheckPCIMapping(child.Text))
+			return nil
+		}
 		if f == nil {
 			z.Errorf(child.At, "unknown key; %s", s.hint(key))
 			return nil
@@ -198,46 +201,4 @@ func wrap(key string, value *tree.Node) *tree.Node {
 	out := tree.NewMap(value.At)
 	out.Fields[key] = value
 	return out
-}
-
-// otherNames are what other tools call our keys.
-var otherNames = map[string]string{
-	"ram": "memory", "address": "ip", "nameservers": "dns_servers", "host": "pve_node", "hosts": "nodes",
-	"storage": "datastore", "replicas": "count", "nics": "network_devices", "k8s_version": "kubernetes_version",
-	"target_node": "pve_node", "config_patches": "patches", "proxmox": "pve_cluster",
-}
-
-// hint guesses what an unknown key was meant to be.
-func (s *shape) hint(key string) string {
-	keys := s.keys()
-	guess := diag.Nearest(key, keys)
-	if s.field(otherNames[key]) != nil {
-		guess = otherNames[key]
-	}
-	for _, f := range s.fields {
-		if guess == "" && f.shape.field(key) != nil {
-			guess = f.key + "." + key
-		}
-	}
-	for _, candidate := range keys {
-		if guess == "" && (slices.Contains(strings.Split(candidate, "_"), key) || strings.HasPrefix(key, candidate+"_")) {
-			guess = candidate
-		}
-	}
-	if guess != "" {
-		return fmt.Sprintf("did you mean `%s`?", guess)
-	}
-	var homes []string
-	fileShape().walk("", func(path string, other *shape) {
-		if other.field(key) != nil {
-			homes = append(homes, path)
-		}
-	})
-	switch {
-	case len(homes) == 0:
-		return "the keys here are: " + strings.Join(keys, ", ")
-	case homes[0] == "":
-		return "it belongs at the top of the file; check the indentation"
-	}
-	return fmt.Sprintf("it belongs under `%s`; check the indentation", slices.MinFunc(homes, func(a, b string) int { return len(a) - len(b) }))
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -96,8 +97,17 @@ func parseCPUType(text string) (any, error) {
 	case belowV2().MatchString(text):
 		return nil, fmt.Errorf("a %s CPU lacks x86-64-v2, without which Talos does not boot; use x86-64-v2-AES, x86-64-v3 or host", text)
 	}
+	// Proxmox minds the case, and would say so only when the VM is made.
+	if i := slices.IndexFunc(commonCPUTypes, func(name string) bool { return strings.EqualFold(name, text) }); i >= 0 {
+		return commonCPUTypes[i], nil
+	}
+	if nearest := diag.Nearest(text, commonCPUTypes); nearest != "" && nearest != "max" {
+		return nil, fmt.Errorf("%s is not a CPU type; did you mean `%s`?", diag.Quote(text), nearest)
+	}
 	return text, nil
 }
+
+var commonCPUTypes = []string{"host", "max", "x86-64-v2", "x86-64-v2-AES", "x86-64-v3", "x86-64-v4"}
 
 func parseStartup(text string) (any, error) {
 	given := map[string]int{}

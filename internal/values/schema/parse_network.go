@@ -122,7 +122,7 @@ func parseMAC(text string) (any, error) {
 	return mac.String(), nil
 }
 
-var errPasswordInURL = errors.New("the URL holds credentials, which would be stored unencrypted; take them out")
+var errPasswordInURL = errors.New("the URL holds credentials; take them out")
 
 func parseEndpoint(text string) (any, error) {
 	if addr, err := netip.ParseAddr(text); err == nil {
@@ -163,27 +163,4 @@ func isHost(text string) bool {
 	}
 	mistypedAddress := strings.Trim(text, "0123456789.") == ""
 	return !mistypedAddress && len(validation.IsDNS1123Subdomain(text)) == 0
-}
-
-var urlWithCredentials = whole(`(?s)[A-Za-z]+://[^/]*@.*`)
-
-func parseChart(text string) (any, error) {
-	switch {
-	case urlWithCredentials().MatchString(text):
-		return nil, errPasswordInURL
-	case text == "":
-		return nil, errFormat
-	}
-	return text, nil
-}
-
-func parseRepository(text string) (any, error) {
-	if urlWithCredentials().MatchString(text) {
-		return nil, errPasswordInURL
-	}
-	u, err := url.Parse(text)
-	if err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" && u.Scheme != "oci" {
-		return nil, errFormat
-	}
-	return strings.TrimRight(text, "/"), nil
 }

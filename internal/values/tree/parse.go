@@ -189,9 +189,28 @@ func (p *parser) syntaxError(text string, err error) {
 		p.report.Errorf(p.at(line), "nested deeper than the limit of %d levels", MaxDepth)
 		return
 	}
+	for i := max(line-2, 0); i < min(line+1, len(lines)); i++ {
+		for _, slip := range slips {
+			if slip.pattern.MatchString(lines[i]) {
+				p.report.Errorf(p.at(i+1), "not valid YAML: %s", slip.explanation)
+				return
+			}
+		}
+	}
 	fix := "check the indentation, brackets and quotes on and after this line"
 	if nearby := lines[min(line, len(lines))-1 : min(line+1, len(lines))]; strings.Contains(strings.Join(nearby, "\n"), " ${") {
 		fix = "inside {} or [], put a ${...} reference in quotes"
 	}
 	p.report.Errorf(p.at(line), "not valid YAML: %s; %s", message, fix)
+}
+
+// slips explain a syntax error that is on or beside a line that matches.
+var slips = []struct {
+	pattern     *regexp.Regexp
+	explanation string
+}{
+	{regexp.MustCompile(`^(<{7} |={7}$|>{7} )`), "this line marks a merge conflict; resolve it"},
+	{regexp.MustCompile("^```"), "this line is a Markdown fence; delete it"},
+	{regexp.MustCompile(`^[^#"']*\x{a0}`), "this line holds a no-break space, as text copied from a web page may; type a plain space"},
+	{regexp.MustCompile(`^ *[A-Za-z_]+:[^\s/:]+$`), "a key needs a space after the colon"},
 }

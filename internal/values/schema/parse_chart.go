@@ -1,0 +1,53 @@
+package schema
+
+import (
+	"errors"
+	"net/url"
+	"strings"
+)
+
+const secretReference = `\$\{(?:env|file|secret):[^}\n]+\}`
+
+var (
+	urlWithReference   = whole(`([A-Za-z]+://)((?:` + secretReference + `:|[A-Za-z0-9._~%+$-]+:)?` + secretReference + `)@(.*)`)
+	urlWithCredentials = whole(`(?s)[A-Za-z]+://[^/]*@.*`)
+)
+
+// SplitCredentials takes apart a URL whose password is a secret reference.
+func SplitCredentials(text string) (scheme, credentials, rest string) {
+	if match := urlWithReference().FindStringSubmatch(text); match != nil {
+		return match[1], match[2], match[3]
+	}
+	return "", "", text
+}
+
+// withoutCredentials refuses those that are not references.
+func withoutCredentials(text string) (string, error) {
+	scheme, _, rest := SplitCredentials(text)
+	if text = scheme + rest; urlWithCredentials().MatchString(text) || strings.Contains(text, "${") {
+		return "", errors.New("a URL's password must be a secret reference, and only its credentials can be; write it as https://USER:${env:NAME}@HOST/PATH")
+	}
+	return text, nil
+}
+
+func parseChart(text string) (any, error) {
+	if text == "" {
+		return nil, errFormat
+	}
+	if _, err := withoutCredentials(text); err != nil {
+		return nil, err
+	}
+	return text, nil
+}
+
+func parseRepository(text string) (any, error) {
+	bare, err := withoutCredentials(text)
+	if err != nil {
+		return nil, err
+	}
+	u, err := url.Parse(bare)
+	if err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" && u.Scheme != "oci" {
+		return nil, errFormat
+	}
+	return strings.TrimRight(text, "/"), nil
+}
