@@ -52,6 +52,7 @@ func (t *target) recordIn(state engine.State) (*plan.Record, error) {
 	if record == nil {
 		return nil, t.notDeployed()
 	}
+	t.masker.Add(record.Sensitive()...)
 	if bundle, err := pki.Parse([]byte(record.Secrets)); err == nil {
 		t.masker.Add(bundle.Secrets()...)
 	}

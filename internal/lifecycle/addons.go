@@ -21,6 +21,8 @@ func (c *Cluster) planAddons(ctx context.Context, previous *plan.Record, w *plan
 	for _, a := range wanted {
 		change, err := addon.PlanInstall(a), error(nil)
 		switch {
+		case c.target.Intent.Restore:
+			change = addon.Change{Action: addon.Upgrade, Summary: "checked against the release in the snapshot"}
 		case w.Nodes != nil:
 			change, err = c.helm().Plan(ctx, a)
 		case w.Established:
@@ -70,7 +72,7 @@ func (r *Run) applyAddon(ctx context.Context, name string) error {
 		}
 		subject := "add-on " + name
 		r.emit(Working, subject, "applying")
-		if err := r.awaitAPI(ctx); err != nil {
+		if _, err := r.awaitAPI(ctx); err != nil {
 			return err
 		}
 		if err := r.helm().Apply(ctx, a); err != nil {

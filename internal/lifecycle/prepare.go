@@ -88,6 +88,10 @@ func Prepare(ctx context.Context, in Input) (_ *Run, err error) {
 	}
 	learnFromNodes(previous, r.surveyed)
 	c.target = plan.NewTarget(plan.Place(previous, desired, r.surveyed), secrets, in.Settings.FactoryURL, intent)
+	if intent.Restore {
+		// Should the restore be cut short, no later update may start an empty cluster.
+		c.target.Record.Established = true
+	}
 	for _, machine := range c.target.Record.Machines {
 		if !machine.Existing {
 			c.proxmox.Reserve(machine.ID)
@@ -139,6 +143,10 @@ func startingRecord(in Input) (*plan.Record, *pki.Bundle, error) {
 		return new(*in.Previous), secrets, nil
 	}
 
+	if imported == nil && in.Request.RestoreFrom != "" {
+		return nil, nil, errors.New("this stack holds no cluster, and a snapshot is of use only with the keys of the cluster that it was taken from: " +
+			"check the backend, or name a bundle from `deploy secrets export` with --secrets")
+	}
 	if imported == nil {
 		secrets, err := pki.Generate()
 		if err != nil {

@@ -17,13 +17,13 @@ func (r *Run) recover(ctx context.Context) error {
 	settled := r.target.Select(func(m plan.Member) bool {
 		return !r.created.has(m.Name) && !r.joined.has(m.Name) && !r.condemned(m.Name)
 	})
-	if len(settled) == 0 {
-		return nil
-	}
 	if r.restore != nil {
-		if err := r.awaitAPI(ctx); err != nil {
+		if err := r.forgetDeparted(ctx); err != nil {
 			return err
 		}
+	}
+	if len(settled) == 0 {
+		return nil
 	}
 	// Workers cannot recover before the control planes have.
 	for _, role := range []spec.Role{spec.ControlPlane, spec.Worker} {

@@ -100,3 +100,22 @@ func (r *Run) wipeEtcd(ctx context.Context) error {
 	}
 	return fmt.Errorf("the control planes rejoined the old etcd after each of %d wipes: stop all but one in Proxmox, and run the restore again", rounds)
 }
+
+// forgetDeparted deletes the Nodes that the snapshot brought back from the past.
+func (r *Run) forgetDeparted(ctx context.Context) error {
+	w, err := r.awaitAPI(ctx)
+	if err != nil {
+		return err
+	}
+	ours, others := r.target.Unlisted(w)
+	for _, name := range others {
+		r.emit(Warning, name, "the snapshot has this Node and the values do not: if its machine is gone, run `kubectl delete node %s`", name)
+	}
+	for _, name := range ours {
+		if err := r.kube.DeleteNode(ctx, name); err != nil {
+			return r.about(name, err)
+		}
+		r.emit(Notice, name, "deleted its Node, as it was removed after the snapshot")
+	}
+	return nil
+}

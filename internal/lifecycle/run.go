@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -108,6 +109,9 @@ func (c *Cluster) about(name string, err error) error {
 		return err
 	}
 	c.emit(Failed, name, "failed")
+	if strings.HasPrefix(err.Error(), name+": ") {
+		return err
+	}
 	return fmt.Errorf("%s: %w", name, err)
 }
 

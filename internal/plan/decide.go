@@ -6,7 +6,10 @@ import (
 	"iter"
 	"maps"
 	"net/netip"
+	"runtime"
 	"slices"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/talosve/talosve/components/spec"
 	"github.com/talosve/talosve/internal/stage"
@@ -41,17 +44,8 @@ func Decide(previous *Record, t *Target, w *World, sides []Side) (*Plan, error) 
 	if d.refuseIdentityChanges(); len(d.plan.Refusals) > 0 {
 		return d.plan, nil
 	}
-	for _, m := range t.Members() {
-		// No config can be rendered for a Talos below the contract, and the
-		// refusal of that version says so better.
-		work, err := t.Work(w, m)
-		if err != nil && t.CheckTalosJump(m, "") == nil {
-			return nil, err
-		}
-		d.work[m.Name] = work
-		for _, refusal := range work.Hardware.Refusals {
-			d.refuse("%s: %s", m.Name, refusal)
-		}
+	if err := d.compareNodes(); err != nil {
+		return nil, err
 	}
 
 	d.addSides(sides, stage.Bridge, stage.Router)
@@ -71,6 +65,35 @@ func Decide(previous *Record, t *Target, w *World, sides []Side) (*Plan, error) 
 	d.refuseOutages()
 	d.warn()
 	return d.plan, nil
+}
+
+// compareNodes finds each node's work. It uses every CPU, since parsing and
+// rendering configs is nearly all that a plan costs.
+func (d *decision) compareNodes() error {
+	members := d.Members()
+	works, errs := make([]Work, len(members)), make([]error, len(members))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, m := range members {
+		group.Go(func() error {
+			works[i], errs[i] = d.Work(d.world, m)
+			return nil
+		})
+	}
+	_ = group.Wait() // the errors are in errs
+
+	for i, m := range members {
+		// No config can be rendered for a Talos below the contract, and the
+		// refusal of that version says so better.
+		if errs[i] != nil && d.CheckTalosJump(m, "") == nil {
+			return errs[i]
+		}
+		d.work[m.Name] = works[i]
+		for _, refusal := range works[i].Hardware.Refusals {
+			d.refuse("%s: %s", m.Name, refusal)
+		}
+	}
+	return nil
 }
 
 // Stages yields the stages that run.
@@ -131,11 +154,11 @@ func (d *decision) addSides(sides []Side, kinds ...stage.Kind) {
 }
 
 func (d *decision) picture() {
-	names := d.Departing()
-	for _, m := range slices.Backward(d.Members()) {
-		names = slices.Insert(names, 0, m.Name)
+	var names []string
+	for _, m := range d.Members() {
+		names = append(names, m.Name)
 	}
-	for _, name := range names {
+	for _, name := range append(names, d.Departing()...) {
 		machine := d.Record.Machines[name]
 		node := Node{Name: name, Group: machine.Group, Role: machine.Role, Host: machine.Host}
 		if address := cmp.Or(machine.Address.Addr(), d.world.Machines[name].Address); address != (netip.Addr{}) {
@@ -165,9 +188,12 @@ func (d *decision) planEtcd() {
 	}
 }
 
-func (d *decision) everyControlPlaneIsEmpty() bool {
-	return !slices.ContainsFunc(d.ControlPlaneNames(), func(name string) bool {
-		sight := d.world.Machines[name]
+func (d *decision) everyControlPlaneIsEmpty() bool { return d.HoldsNoEtcd(d.world) }
+
+// HoldsNoEtcd reports whether every control plane has shown that it is empty.
+func (t *Target) HoldsNoEtcd(w *World) bool {
+	return !slices.ContainsFunc(t.ControlPlaneNames(), func(name string) bool {
+		sight := w.Machines[name]
 		return !sight.Blank() && !sight.Talos.Etcd.Empty
 	})
 }

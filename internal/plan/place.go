@@ -18,7 +18,7 @@ const firstVMID = 100
 func Place(previous *Record, desired spec.Cluster, w *World) *Record {
 	next := *previous
 	next.Format, next.Cluster, next.Established = RecordFormat, desired, w.Established
-	next.Machines = map[string]Machine{}
+	next.Machines, next.RetiredSecrets = map[string]Machine{}, previous.retireSecrets(desired)
 	for name, machine := range previous.Machines {
 		if !w.Gone(name, machine) {
 			next.Machines[name] = machine

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/talosve/talosve/components/spec"
 )
@@ -33,6 +34,19 @@ type Record struct {
 	Machines       map[string]Machine `json:"machines"`
 	RetiredAddons  []spec.Addon       `json:"retiredAddons,omitempty"`
 	RetiredBridges []string           `json:"retiredBridges,omitempty"`
+	// RetiredSecrets are strings that the values once referred to, newest first. A
+	// node that an update did not reach still has them, and a diff would show them.
+	RetiredSecrets []string `json:"retiredSecrets,omitempty"`
+}
+
+// Sensitive lists what has to be masked, apart from the PKI.
+func (r *Record) Sensitive() []string { return slices.Concat(r.Cluster.Sensitive, r.RetiredSecrets) }
+
+// retireSecrets lists the record's secrets that desired no longer has.
+func (r *Record) retireSecrets(desired spec.Cluster) []string {
+	const olderOnesKept = 100
+	retired := slices.DeleteFunc(r.Sensitive(), func(secret string) bool { return slices.Contains(desired.Sensitive, secret) })
+	return retired[:min(len(retired), len(r.Cluster.Sensitive)+olderOnesKept)]
 }
 
 // Machine is what was chosen for a node, and is kept.

@@ -102,6 +102,21 @@ func (t *Target) Departing() []string {
 	return names
 }
 
+// Unlisted names the Nodes that Kubernetes has and the record does not: those
+// that were VMs of ours, and the others.
+func (t *Target) Unlisted(w *World) (ours, others []string) {
+	for _, name := range slices.Sorted(maps.Keys(w.Nodes)) {
+		switch _, listed := t.Record.Machines[name]; {
+		case listed:
+		case t.Owner.MadeUUID(name, w.Nodes[name].UUID):
+			ours = append(ours, name)
+		default:
+			others = append(others, name)
+		}
+	}
+	return ours, others
+}
+
 // Parked reports whether a node is to stay stopped for its host's maintenance.
 func (t *Target) Parked(sight Sight) bool {
 	host := sight.Guest.Host

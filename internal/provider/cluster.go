@@ -11,7 +11,6 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
 
-	"github.com/talosve/talosve/components/spec"
 	"github.com/talosve/talosve/internal/lifecycle"
 	"github.com/talosve/talosve/internal/plan"
 	"github.com/talosve/talosve/internal/stage"
@@ -143,12 +142,9 @@ func (s *provider) open(ctx context.Context, urn resource.URN, state, inputs pro
 }
 
 func (s *provider) prepare(ctx context.Context, urn resource.URN, in lifecycle.Input) (run *lifecycle.Run, err error) {
-	described := []spec.Cluster{in.Desired}
+	s.Masker.Add(in.Desired.Sensitive...)
 	if in.Previous != nil {
-		described = append(described, in.Previous.Cluster)
-	}
-	for _, cluster := range described {
-		s.Masker.Add(cluster.Sensitive...)
+		s.Masker.Add(in.Previous.Sensitive()...)
 	}
 	if in.Settings, err = s.settings(urn); err != nil {
 		return nil, err

@@ -1,0 +1,104 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/talosve/talosve/test/rig"
+)
+
+// consistsOf holds the VMs, etcd and Kubernetes to the same nodes.
+func consistsOf(s *rig.Site, controlPlanes []string, workers ...string) {
+	s.T.Helper()
+	report := s.Report()
+	var vms []string
+	for _, vm := range report.VMs {
+		vms = append(vms, vm.Name)
+		assert.True(s.T, vm.Ready, "%s is Ready", vm.Name)
+	}
+	all := append(workers, controlPlanes...)
+	assert.ElementsMatch(s.T, all, vms)
+	assert.ElementsMatch(s.T, all, report.KubernetesNodes)
+	assert.ElementsMatch(s.T, controlPlanes, report.EtcdMembers)
+	assert.Empty(s.T, s.Cordoned())
+}
+
+func isWhole(s *rig.Site) {
+	s.T.Helper()
+	consistsOf(s, []string{"t-cp-1", "t-cp-2", "t-cp-3"}, "t-worker-1", "t-worker-2")
+}
+
+func TestReplaceRebuildsANodeDeadOrAlive(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	replace := func(name string) {
+		t.Helper()
+		was := s.VM(name)
+		s.Deploy("replace", name)
+		assert.NotEqual(t, was.UUID, s.VM(name).UUID)
+		assert.Equal(t, was.VMID, s.VM(name).VMID)
+		isWhole(s)
+	}
+	replace("t-cp-1")
+	replace("t-worker-1")
+
+	s.Fail("t-cp-1")
+	s.Fail("t-worker-2")
+	s.Fails("replace t-cp-2", "t-cp-2 cannot be replaced", "quorum")
+	// One node is rebuilt; the other is named as still down.
+	s.Fails("replace t-cp-1", "t-worker-2", "All else is done")
+	assert.True(t, s.VM("t-cp-1").Ready)
+	replace("t-worker-2")
+
+	assert.Equal(t, 1, s.Report().Bootstraps)
+	assert.Empty(t, s.Restarts())
+}
+
+func TestADeadNodeIsSwappedOrRemoved(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	s.Fail("t-cp-1")
+	s.Fail("t-worker-1")
+
+	s.EditCluster("allow_even_control_planes: true")
+	s.EditGroup("cp", `nodes: {"3": null}`)
+	s.Fails("up", "t-cp-3 cannot be removed", "quorum", "t-cp-1")
+	assert.Len(t, s.Report().EtcdMembers, 3)
+
+	s.EditGroup("cp", `nodes: {"1": null, "3": {ip: 192.0.2.13/24}, "4": {ip: 192.0.2.14/24}}`)
+	s.EditGroup("worker", `nodes: {"1": null}`)
+	s.Up()
+	consistsOf(s, []string{"t-cp-2", "t-cp-3", "t-cp-4"}, "t-worker-2")
+
+	s.Fail("t-cp-2")
+	s.EditGroup("cp", `nodes: {"2": null}`)
+	s.Up()
+	consistsOf(s, []string{"t-cp-3", "t-cp-4"}, "t-worker-2")
+	assert.Equal(t, 1, s.Report().Bootstraps)
+	s.Settled()
+}
+
+func TestTheNodesOfADeadHostAreSwappedAndSweptWhenItReturns(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	host := s.VM("t-cp-1").Host
+	assert.Equal(t, host, s.VM("t-worker-1").Host)
+	s.Fail(host)
+
+	s.EditGroup("cp", `nodes: {"1": null, "4": {ip: 192.0.2.14/24}}`)
+	s.EditGroup("worker", `nodes: {"1": null, "3": {ip: 192.0.2.23/24}}`)
+	assert.Contains(t, s.Up().Stderr, "stays until an `up` can reach it")
+	controlPlanes := []string{"t-cp-2", "t-cp-3", "t-cp-4"}
+	assert.ElementsMatch(t, controlPlanes, s.Report().EtcdMembers)
+	assert.NotContains(t, s.Report().KubernetesNodes, "t-worker-1")
+	status := showStatus(s)
+	assert.True(t, status.Healthy)
+	assert.Equal(t, 1, status.Tolerated)
+	s.Settled()
+
+	s.Recover(host)
+	s.Up()
+	consistsOf(s, controlPlanes, "t-worker-2", "t-worker-3")
+	s.Settled()
+}

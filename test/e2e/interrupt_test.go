@@ -1,0 +1,109 @@
+package e2e
+
+import (
+	"os"
+	"regexp"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/talosve/talosve/internal/lab"
+	"github.com/talosve/talosve/internal/lab/sim"
+	"github.com/talosve/talosve/test/rig"
+)
+
+// holdUp starts a command, and keeps it at the next call that fault picks until
+// resume is called.
+func holdUp(s *rig.Site, fault lab.Fault, args ...string) (process *rig.Process, resume func()) {
+	s.T.Helper()
+	reached, released := make(chan struct{}), make(chan struct{})
+	fault.Do = func(sim.Call) {
+		close(reached)
+		select {
+		case <-released:
+		case <-s.T.Context().Done():
+		}
+	}
+	s.Inject(fault)
+	process = s.Begin(args...)
+	select {
+	case <-reached:
+	case <-time.After(2 * time.Minute):
+		require.FailNow(s.T, "the call never came", process.Finish().Output())
+	}
+	return process, func() { close(released) }
+}
+
+// pressCtrlC signals the whole process group, as a terminal does.
+func pressCtrlC(t *testing.T, process *rig.Process) {
+	t.Helper()
+	require.NoError(t, syscall.Kill(-process.Process.Pid, syscall.SIGINT))
+	time.Sleep(500 * time.Millisecond)
+}
+
+func TestCtrlCFinishesOrUncordonsTheNodeAtHand(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	s.EditGroup("cp", `memory: 6144`)
+	interrupt := func(at lab.Fault) {
+		t.Helper()
+		process, resume := holdUp(s, at, "up")
+		pressCtrlC(t, process)
+		resume()
+		result := process.Finish()
+		require.Equal(t, 130, result.Code, result.Output())
+		assert.Contains(t, result.Stderr, "again")
+		assert.Empty(t, s.Cordoned())
+	}
+
+	interrupt(lab.Fault{API: sim.Kubernetes, Match: "/pods"})
+	assert.Empty(t, s.Restarts(), "a drain is abandoned")
+
+	interrupt(lab.Fault{API: sim.Proxmox, Match: "/status/shutdown"})
+	assert.Equal(t, map[string]int{"t-cp-1": 1}, s.Restarts(), "a restart is seen through, and no other begun")
+	isWhole(s)
+
+	s.Up()
+	assert.Equal(t, map[string]int{"t-cp-1": 1, "t-cp-2": 1, "t-cp-3": 1}, s.Restarts())
+}
+
+func TestCtrlCDuringAReplacementLosesNoNode(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	process, resume := holdUp(s, lab.Fault{API: sim.Talos, Match: "EtcdLeaveCluster"}, "replace", "t-cp-1")
+	pressCtrlC(t, process)
+	resume()
+	result := process.Finish()
+	require.Equal(t, 130, result.Code, result.Output())
+
+	s.Up()
+	isWhole(s)
+}
+
+func TestAHeldLockStopsEveryOtherRun(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	s.Deploy("etcd", "snapshot", "ours")
+	s.Vars = []string{"TALOSVE_TIMEOUTS_BOOT=5m"}
+	s.EditGroup("worker", `memory: 6144`)
+	process, resume := holdUp(s, lab.Fault{API: sim.Proxmox, Match: "/status/shutdown"}, "up")
+
+	host, err := os.Hostname()
+	require.NoError(t, err)
+	holder := `locked by \S+@` + regexp.QuoteMeta(host) + ` \(pid \d+\), for \d\S*s since`
+	for _, command := range []string{"replace t-cp-1", "etcd restore ours", "destroy", "unlock"} {
+		assert.Regexp(t, holder, s.Fails(command).Stderr)
+	}
+
+	require.NoError(t, process.Process.Kill())
+	process.Finish()
+	resume()
+	assert.Regexp(t, holder, s.Fails("up", "deploy unlock").Stderr, "a dead holder's lock stays too")
+	assert.Contains(t, s.Deploy("unlock").Stdout, "Released the lock")
+	s.Up()
+	isWhole(s)
+	assert.Equal(t, 6144, s.VM("t-worker-2").Memory)
+}
