@@ -37,6 +37,9 @@ const (
 
 // Main runs the process's command line and returns its exit code.
 func Main() int {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(engine.GCPercent)
+	}
 	stopped, aborted := watchSignals()
 	return run(stopped, aborted, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
 }

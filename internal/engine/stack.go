@@ -10,11 +10,17 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 )
 
 // Project is the Pulumi project, the same as in Pulumi.yaml.
 const Project = "talosve"
+
+// GCPercent is the garbage collector's target, for the engine and its caller
+// unless GOGC is set. Both keep little and throw much away, so a little
+// more memory saves much of the collector's time.
+const GCPercent = 300
 
 // Options say which stack to open.
 type Options struct {
@@ -151,6 +157,9 @@ func (s *Stack) environment() []string {
 	if s.options.Home != "" {
 		withheld = append(withheld, "PULUMI_")
 		own = append(own, "PULUMI_HOME="+s.options.Home, "PULUMI_DIY_BACKEND_DISABLE_CHECKPOINT_BACKUPS=true")
+	}
+	if os.Getenv("GOGC") == "" {
+		own = append(own, "GOGC="+strconv.Itoa(GCPercent))
 	}
 	if s.options.Passphrase != "" {
 		own = append(own, "PULUMI_CONFIG_PASSPHRASE="+s.options.Passphrase)
