@@ -109,3 +109,19 @@ func TestClearPendingKeepsTheRest(t *testing.T) {
 	assert.NotContains(t, string(state.Deployment.Deployment), "pending_operations")
 	assert.Contains(t, string(state.Deployment.Deployment), secretMarker)
 }
+
+func TestClearPendingMendsAHalfWrittenChecksum(t *testing.T) {
+	t.Parallel()
+	ctx, stack := t.Context(), open(t, fileBackend(t))
+	_, err := stack.Up(ctx, program("hello"))
+	require.NoError(t, err)
+	require.NoError(t, os.Truncate(filepath.Join(stack.Backend().StateDir(), "stacks", Project, testStack+".json.attrs"), 0))
+	_, err = stack.Export(ctx)
+	require.ErrorContains(t, err, "failed to load checkpoint: EOF: if a run was killed, `deploy unlock`")
+
+	_, err = stack.ClearPending(ctx)
+	require.NoError(t, err)
+	state, err := stack.Export(ctx)
+	require.NoError(t, err)
+	assert.Contains(t, string(state.Deployment.Deployment), secretMarker)
+}

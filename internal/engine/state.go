@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"os"
+	"path/filepath"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/apitype"
 )
@@ -58,6 +60,9 @@ func (s *Stack) Unprotect(ctx context.Context) error {
 // how many there were. The provider settles them against the live world.
 func (s *Stack) ClearPending(ctx context.Context) (int, error) {
 	const key = "pending_operations"
+	if err := s.dropTornAttributes(); err != nil {
+		return 0, err
+	}
 	deployment, err := s.export(ctx)
 	if errors.Is(err, ErrNoStack) {
 		return 0, nil
@@ -84,4 +89,23 @@ func (s *Stack) ClearPending(ctx context.Context) (int, error) {
 	}
 	_, err = s.run(ctx, string(cleared), "stack", "import")
 	return len(pending), err
+}
+
+// dropTornAttributes mends a file backend. The engine replaces a checkpoint
+// atomically, but rewrites the checksum file beside it in place: killed in
+// between, it can no longer read the checkpoint. It needs no such file.
+func (s *Stack) dropTornAttributes() (err error) {
+	dir := s.options.Backend.StateDir()
+	if dir == "" {
+		return nil
+	}
+	for _, project := range []string{Project, ""} {
+		for _, extension := range []string{".json", ".json.gz", ".json.zst"} {
+			path := filepath.Join(dir, "stacks", project, s.options.Stack+extension+".attrs")
+			if content, readErr := os.ReadFile(path); readErr == nil && !json.Valid(content) {
+				err = errors.Join(err, os.Remove(path))
+			}
+		}
+	}
+	return err
 }
