@@ -25,6 +25,7 @@ test: engine
 lint:
 	golangci-lint run ./...
 	go vet ./...
+	go vet -C examples/own-program .
 
 chaos: engine
 	TALOSVE_CHAOS=full go test -vet=off -count=1 -timeout 6h $(TESTFLAGS) ./test/chaos

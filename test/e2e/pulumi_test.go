@@ -125,7 +125,7 @@ func TestPlainPulumiSharesTheStackWithDeploy(t *testing.T) {
 	pulumi.fails("up --yes --skip-preview --stack test.t", "refused, and nothing was changed")
 
 	s.EditGroup("worker", `disk: null, memory: 8192, nodes: {"2": null}`)
-	s.EditCluster(`protect: true, patches: [{machine: {registries: {config: {registry.example.org: {auth: {username: ci, password: "${secret:token}"}}}}}}]`)
+	s.EditCluster(`protect: true, patches: [{machine: {nodeAnnotations: {example.org/token: "${secret:token}"}}}]`)
 	pulumi.run("config set --stack test.t --secret token marker-of-a-secret")
 	output := pulumi.run("up --yes --stack test.t")
 	assert.Contains(t, output, "1 restart, 1 node removed")
@@ -146,7 +146,7 @@ func TestPlainPulumiSharesTheStackWithDeploy(t *testing.T) {
 	assert.Empty(t, slices.Concat(report.Disks, report.Images, report.Pools))
 }
 
-func TestPlainPulumiCreates(t *testing.T) {
+func TestPlainPulumiCreatesAndDestroys(t *testing.T) {
 	t.Parallel()
 	s := rig.New(t)
 	pulumi := newPlainPulumi(s, inCheckout(t, "."))
@@ -158,6 +158,13 @@ func TestPlainPulumiCreates(t *testing.T) {
 	assert.Len(t, s.Report().KubernetesNodes, 5)
 	assert.FileExists(t, s.Path(".lab", "out", "t-kubeconfig"))
 	s.Settled()
+
+	// Pulumi.yaml has destroy begin with a refresh, which must not need the nodes.
+	for _, vm := range s.Report().VMs {
+		s.Fail(vm.Name)
+	}
+	pulumi.run("destroy --yes --skip-preview")
+	assert.Empty(t, s.Report().VMs)
 }
 
 // The example is a module of its own, whose provider the engine starts directly.
