@@ -90,6 +90,22 @@ func TestRestoreAfterLostQuorumAndLostControlPlanes(t *testing.T) {
 	s.Settled()
 }
 
+func TestRestoreWithAHostStillDown(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	keepNote(s, "kept")
+	s.Deploy("etcd", "snapshot", "ours")
+	s.Fail(s.VM("t-cp-3").Host)
+	s.Fail("t-cp-1")
+	s.Fails("etcd restore ours", "t-cp-3 cannot be wiped")
+
+	s.EditGroup("cp", `nodes: {"3": null, "4": {ip: 192.0.2.14/24}}`)
+	assert.Contains(t, s.Deploy("etcd", "restore", "ours").Stderr, "still holds the old etcd")
+	assert.ElementsMatch(t, []string{"t-cp-1", "t-cp-2", "t-cp-4"}, s.Report().EtcdMembers)
+	assert.NotContains(t, s.Report().KubernetesNodes, "t-cp-3")
+	assert.Equal(t, []string{"kept"}, keptNotes(s))
+}
+
 func TestRestoreOfAnOlderShapeOfTheCluster(t *testing.T) {
 	t.Parallel()
 	s := rig.Running(t)
