@@ -43,18 +43,17 @@ func (b *bench) open(ctx context.Context, shape shape, profile string) (*site, e
 	return s, s.serve(ctx, profile)
 }
 
-// running makes a site whose cluster is up, without waiting for machines.
+// running makes a site whose cluster is up. That is not measured, so it waits
+// neither for machines nor for the state to be written after each step.
 func (b *bench) running(ctx context.Context, shape shape) (*site, error) {
 	s, err := b.open(ctx, shape, instant)
 	if err != nil {
 		return nil, err
 	}
-	c, _, err := s.up(ctx)
-	if err != nil {
+	if _, _, err := s.up(ctx, "PULUMI_SKIP_CHECKPOINTS=true"); err != nil {
 		s.close()
 		return nil, err
 	}
-	say(fmt.Sprintf("  %d nodes came up in %.1f s with no delays", shape.nodes, c.wall.Seconds()))
 	return s, nil
 }
 
@@ -118,10 +117,10 @@ func (s *site) preview(ctx context.Context) func() *exec.Cmd {
 // report is the part of the lab's report that the benchmark reads.
 type report struct {
 	VMs []struct {
-		Name, Host string
-		Ready      bool
-		Talos      string `json:"talos_version"`
-		Drains     int
+		Name   string
+		Ready  bool
+		Talos  string `json:"talos_version"`
+		Drains int
 	}
 	Violations      []string
 	ProxmoxRequests int `json:"proxmox_requests"`
@@ -136,8 +135,10 @@ func (s *site) report(ctx context.Context) (r report, err error) {
 }
 
 // up times an update, and has the lab confirm that it did its job safely.
-func (s *site) up(ctx context.Context) (cost, report, error) {
-	_, c, err := execute(s.command(ctx, "up", "--yes"))
+func (s *site) up(ctx context.Context, vars ...string) (cost, report, error) {
+	up := s.command(ctx, "up", "--yes")
+	up.Env = append(up.Env, vars...)
+	_, c, err := execute(up)
 	if err != nil {
 		return c, report{}, err
 	}
