@@ -44,11 +44,6 @@ linters:
   exclusions:
     presets:
       - std-error-handling
-    rules:
-      # The deprecated machine.network fields are the one form that Talos 1.8 to 1.14 all read.
-      - path: internal/(machineconfig|lab/talosnode)/
-        linters: [staticcheck]
-        text: SA1019
 
 formatters:
   enable:

@@ -83,7 +83,7 @@ func TestOfflineCommands(t *testing.T) {
 func TestMistypedCommandsFailAndDoNothing(t *testing.T) {
 	newUser(t)
 	for _, args := range [][]string{
-		{"destory"}, {"lab", "sreve"}, {"etcd", "restore"}, {"up", "dev"}, {"replace", ""},
+		{"destrooy"}, {"lab", "sreve"}, {"etcd", "restore"}, {"up", "dev"}, {"replace", ""},
 		{"preview", "--format", "yaml"}, {"kubeconfig", "--ttl", "-1h"},
 	} {
 		assert.Contains(t, fail(t, append(args, "--lab")...), "error: ", args)

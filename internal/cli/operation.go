@@ -111,7 +111,7 @@ func (t *target) preview(ctx context.Context, request lifecycle.Request) (*plan.
 	})
 	p := heard.get()
 	switch {
-	case p != nil && p.Err() != nil:
+	case p != nil && len(p.Refusals) > 0:
 		return p, nil
 	case err == nil && p == nil:
 		return nil, errors.New("the engine ended without a plan; run again with --verbose to see its output")

@@ -91,11 +91,11 @@ func TestEndpointsAsPeopleWriteThem(t *testing.T) {
 
 func TestBadSettingsNeverShowASecret(t *testing.T) {
 	for want, config := range map[string]Config{
-		"PROXMOX_VE_API_TOKEN must": {Endpoint: "pve", Token: testSecret},
-		"PROXMOX_VE_ENDPOINT must":  {Endpoint: "https://ops:" + testSecret + "@pve", Token: testToken},
-		"must include its realm":    {Endpoint: "pve", Username: "ops", Password: testSecret},
-		"TALOSVE_PROXMOX_FINGERPRINT":    {Endpoint: "pve", Token: testToken, Fingerprint: "AB:CD"},
-		"no Proxmox credentials":    {Endpoint: "pve"},
+		"PROXMOX_VE_API_TOKEN must":   {Endpoint: "pve", Token: testSecret},
+		"PROXMOX_VE_ENDPOINT must":    {Endpoint: "https://ops:" + testSecret + "@pve", Token: testToken},
+		"must include its realm":      {Endpoint: "pve", Username: "ops", Password: testSecret},
+		"TALOSVE_PROXMOX_FINGERPRINT": {Endpoint: "pve", Token: testToken, Fingerprint: "AB:CD"},
+		"no Proxmox credentials":      {Endpoint: "pve"},
 	} {
 		_, err := New(config)
 		require.ErrorContains(t, err, want)

@@ -84,9 +84,9 @@ func (c *Client) update(ctx context.Context, k kind, ref Ref, seen configs, u up
 	p := params{}
 	var remove []string
 	for _, key := range slices.Sorted(maps.Keys(u.set)) {
-		switch value := u.set[key]; {
-		case value == seen.next[key]:
-		case value == "":
+		switch value := u.set[key]; value {
+		case seen.next[key]:
+		case "":
 			remove = append(remove, key)
 		default:
 			p[key] = value

@@ -8,7 +8,8 @@ const (
 	NewestTalos = 14
 )
 
-// The versions of a cluster whose values name none.
+// The versions of a cluster whose values name none. They never change: a new
+// release would otherwise upgrade such clusters by itself.
 const (
 	DefaultTalos      = "v1.13.9"
 	DefaultKubernetes = "v1.34.3"

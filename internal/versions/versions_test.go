@@ -50,6 +50,7 @@ func TestTableAgreesWithTalos(t *testing.T) {
 }
 
 func TestEdgesOfTheTable(t *testing.T) {
+	assert.Equal(t, "v1.13.9 v1.34.3", DefaultTalos+" "+DefaultKubernetes, "the defaults are part of the stored format")
 	assert.NoError(t, CheckPair(parse(t, DefaultTalos), parse(t, DefaultKubernetes)))
 	assert.ErrorContains(t, CheckPair(parse(t, "1.14.0"), parse(t, "1.31.0")), "1.32 to 1.37")
 	assert.ErrorContains(t, CheckPair(parse(t, "1.7.0"), parse(t, "1.30.0")), "too old")

@@ -88,7 +88,7 @@ func (s *Site) Start(vars []string, program string, args ...string) *Process {
 			slices.ContainsFunc([]string{"PROXMOX_", "PULUMI_", "TALOSVE_", "AWS_"}, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 	})
 	p.Env = slices.Concat(p.Env, vars, s.Vars)
-	require.NoError(s.T, p.Cmd.Start())
+	require.NoError(s.T, p.Start())
 	return p
 }
 
