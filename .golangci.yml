@@ -44,6 +44,11 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # Talos has deprecated config fields and calls that are the only ones its older releases know.
+      - path: internal/(machineconfig|talos|lab/talosnode)/
+        linters: [staticcheck]
+        text: SA1019
 
 formatters:
   enable:

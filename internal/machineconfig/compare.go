@@ -121,10 +121,10 @@ func (c anyConfig) canonical() ([]byte, error) {
 
 // normalize removes the differences that mean nothing to Talos.
 func (c *config) normalize() {
-	c.main.ConfigPersist = nil //nolint:staticcheck // it can only be true
+	c.main.ConfigPersist = nil
 	ensure(&c.main.ConfigDebug)
 	if reflect.DeepEqual(c.peekNetwork(), &network{}) {
-		c.machine.MachineNetwork = nil //nolint:staticcheck // see network
+		c.machine.MachineNetwork = nil
 	}
 	c.machine.MachineCertSANs = c.normalNames(c.machine.MachineCertSANs)
 	if apiServer := c.cluster.APIServerConfig; apiServer != nil {

@@ -58,15 +58,15 @@ func (c *config) encode() ([]byte, error) {
 }
 
 // network returns the machine.network section, adding it when it is missing.
-func (c *config) network() *network { return ensure(&c.machine.MachineNetwork) } //nolint:staticcheck // see network
+func (c *config) network() *network { return ensure(&c.machine.MachineNetwork) }
 
 // network is deprecated from Talos 1.12, but is the one form that every
 // supported version reads, and it needs no link alias, of which a link can have
 // only one and a patch may want its own.
-type network = v1alpha1.NetworkConfig //nolint:staticcheck // as above
+type network = v1alpha1.NetworkConfig
 
 // peekNetwork is network for reading: it leaves the config as it is.
-func (c *config) peekNetwork() *network { return orEmpty(c.machine.MachineNetwork) } //nolint:staticcheck // see network
+func (c *config) peekNetwork() *network { return orEmpty(c.machine.MachineNetwork) }
 
 func (c *config) endpoint() *v1alpha1.Endpoint { return orEmpty(c.cluster.ControlPlane).Endpoint }
 

@@ -71,7 +71,7 @@ func userVolume(name, wwn string) (*block.UserVolumeConfigV1Alpha1, error) {
 // kubelet does not see by itself.
 func addMachineDisk(cfg *config, wwn, mount string) {
 	disk := &v1alpha1.MachineDisk{DeviceName: devicePath(wwn), DiskPartitions: []*v1alpha1.DiskPartition{{DiskMountPoint: mount}}}
-	cfg.machine.MachineDisks = append(cfg.machine.MachineDisks, disk) //nolint:staticcheck // the only form with a free choice of path
+	cfg.machine.MachineDisks = append(cfg.machine.MachineDisks, disk)
 	kubelet := cfg.machine.MachineKubelet
 	kubelet.KubeletExtraMounts = append(kubelet.KubeletExtraMounts,
 		v1alpha1.ExtraMount{Destination: mount, Type: "bind", Source: mount, Options: []string{"bind", "rshared", "rw"}})

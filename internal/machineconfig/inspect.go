@@ -88,11 +88,11 @@ func (l Live) ContractOn(talos versions.Version) string {
 func contractsOf(cfg *config) (oldest, newest int) {
 	features := orEmpty(cfg.machine.MachineFeatures)
 	switch {
-	case features.RBAC == nil && features.StableHostname == nil: //nolint:staticcheck // their absence marks the newer shape
+	case features.RBAC == nil && features.StableHostname == nil:
 		return networkDocumentsSince, newestContract
 	case len(all[*block.UserVolumeConfigV1Alpha1](cfg)) > 0:
 		return userVolumesSince, networkDocumentsSince - 1
-	case len(cfg.machine.MachineDisks) > 0: //nolint:staticcheck // a newer contract would render these disks differently
+	case len(cfg.machine.MachineDisks) > 0:
 		return versions.OldestTalos, userVolumesSince - 1
 	default:
 		return versions.OldestTalos, networkDocumentsSince - 1

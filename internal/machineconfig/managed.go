@@ -79,8 +79,8 @@ func (r *renderer) setHostname(cfg *config) error {
 	}
 
 	cfg.remove(is[*networkdoc.HostnameConfigV1Alpha1])
-	hostname := max(r.Node.Name, inMain, doc.ConfigHostname)                                                                       // the one with a domain, if any
-	if inMain != "" || r.contract.Minor < networkDocumentsSince || *orEmpty(orEmpty(cfg.machine.MachineFeatures).StableHostname) { //nolint:staticcheck // it rules out the document
+	hostname := max(r.Node.Name, inMain, doc.ConfigHostname) // the one with a domain, if any
+	if inMain != "" || r.contract.Minor < networkDocumentsSince || *orEmpty(orEmpty(cfg.machine.MachineFeatures).StableHostname) {
 		cfg.network().NetworkHostname = hostname
 		return nil
 	}

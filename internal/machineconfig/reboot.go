@@ -27,7 +27,6 @@ type bootSettings struct {
 	registryAuth map[string][4]string
 }
 
-//nolint:staticcheck // deprecated fields can still be in a config
 func readAtBoot(cfg *config) bootSettings {
 	m := *cfg.machine
 	m.MachineCA, m.MachineAcceptedCAs, m.MachineCertSANs = nil, nil, nil

@@ -63,7 +63,7 @@ func (n *Node) LegacyUpgrade(ctx context.Context, image string, force bool) erro
 		}
 		// Older versions pass Preserve on to the installer. From 1.12 it means Force.
 		request := &machine.UpgradeRequest{Image: image, Force: force, Preserve: !atLeast(version, 12)}
-		_, err = l.machine.Upgrade(ctx, request) //nolint:staticcheck // The only way before 1.13.
+		_, err = l.machine.Upgrade(ctx, request)
 		return err
 	})
 }
@@ -86,7 +86,7 @@ func (l *link) pull(ctx context.Context, image string) (name string, _ error) {
 }
 
 func (l *link) legacyPull(ctx context.Context, namespace common.ContainerdNamespace, image string) error {
-	_, err := l.machine.ImagePull(ctx, &machine.ImagePullRequest{Namespace: namespace, Reference: image}) //nolint:staticcheck // Every version has it.
+	_, err := l.machine.ImagePull(ctx, &machine.ImagePullRequest{Namespace: namespace, Reference: image})
 	return err
 }
 

@@ -11,7 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/talosve/talosve/internal/lab"
 	"github.com/talosve/talosve/internal/lab/pve"
+	"github.com/talosve/talosve/internal/lab/sim"
 	"github.com/talosve/talosve/internal/lab/talosnode"
 	"github.com/talosve/talosve/test/rig"
 )
@@ -152,6 +154,30 @@ func TestEachFailureIsOneMessageAndTheNextUpCompletes(t *testing.T) {
 	s.Up()
 	assert.Equal(t, 1, s.Report().Bootstraps)
 	assert.Len(t, s.Report().KubernetesNodes, 5)
+}
+
+// The stack does not know of this etcd, and its members are out of sight.
+func TestNoBootstrapWhileAControlPlaneMayHoldEtcd(t *testing.T) {
+	t.Parallel()
+	s := rig.New(t)
+	s.Inject(lab.Fault{Match: "/Bootstrap", Effect: sim.Unreachable, Times: -1})
+	impatient(s, "no etcd")
+	s.Lab.ClearFaults()
+
+	s.Write("talosconfig", s.Deploy("talosconfig").Stdout)
+	s.Fail("t-cp-1")
+	s.Tool("talosctl", "--talosconfig", "talosconfig", "-e", "192.0.2.12", "-n", "192.0.2.12", "bootstrap")
+	s.Fail("t-cp-2")
+	s.Fail("t-cp-3")
+	s.Recover("t-cp-1")
+	impatient(s, "t-cp-2")
+	assert.Equal(t, 1, s.Report().Bootstraps)
+
+	s.Recover("t-cp-2")
+	s.Recover("t-cp-3")
+	s.Up()
+	assert.Equal(t, 1, s.Report().Bootstraps)
+	assert.Len(t, s.Report().EtcdMembers, 3)
 }
 
 func TestDestroyTakesOnlyWhatIsOurs(t *testing.T) {

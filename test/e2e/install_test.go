@@ -29,7 +29,7 @@ func TestInstalledBinaryNeedsNoCheckout(t *testing.T) {
 	assert.NotRegexp(t, `(?m)^(replace|exclude)\b`, string(modules), "go install refuses these in a module that it downloads")
 
 	bin, empty := t.TempDir(), t.TempDir()
-	runIn(t, inCheckout(t, "."), []string{"GOBIN=" + bin}, "go", "install", "./cmd/deploy")
+	runIn(t, inCheckout(t, "."), []string{"GOBIN=" + bin}, "go", "install", "-ldflags=-s -w", "./cmd/deploy")
 	deploy := filepath.Join(bin, "deploy")
 	runIn(t, empty, nil, deploy, "init")
 	assert.Contains(t, runIn(t, empty, nil, deploy, "up", "--lab"), "kubectl get nodes")

@@ -181,7 +181,7 @@ func rebootDigest(cfg config.Provider) string {
 		clearFields(&features, "kubernetesTalosAPIAccess", "kubePrism", "hostDNS", "imageCache", "nodeAddressSortAlgorithm")
 		machine.MachineFeatures = &features
 	}
-	return digest(machine, raw.ConfigVersion, raw.ConfigPersist) //nolint:staticcheck // Talos compares it too
+	return digest(machine, raw.ConfigVersion, raw.ConfigPersist)
 }
 
 // clearFields zeroes the fields of a struct that have these YAML keys.

@@ -18,7 +18,7 @@ import (
 
 const (
 	modeAuto     = machineapi.ApplyConfigurationRequest_AUTO
-	modeReboot   = machineapi.ApplyConfigurationRequest_REBOOT //nolint:staticcheck // the zero value, so clients send it
+	modeReboot   = machineapi.ApplyConfigurationRequest_REBOOT
 	modeNoReboot = machineapi.ApplyConfigurationRequest_NO_REBOOT
 	modeStaged   = machineapi.ApplyConfigurationRequest_STAGED
 	modeTry      = machineapi.ApplyConfigurationRequest_TRY

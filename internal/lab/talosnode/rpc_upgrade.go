@@ -74,12 +74,12 @@ func (b boot) pull(ctx context.Context, instance *common.ContainerdInstance, ref
 	})
 }
 
-func (machineService) ImagePull(ctx context.Context, in *machineapi.ImagePullRequest) (*machineapi.ImagePullResponse, error) { //nolint:staticcheck // older releases have nothing else
+func (machineService) ImagePull(ctx context.Context, in *machineapi.ImagePullRequest) (*machineapi.ImagePullResponse, error) {
 	if in.GetNamespace() == common.ContainerdNamespace_NS_UNKNOWN {
 		return nil, status.Errorf(codes.InvalidArgument, "invalid namespace %s", in.GetNamespace())
 	}
 	_, err := requestOf(ctx).pull(ctx, &common.ContainerdInstance{Driver: common.ContainerDriver_CRI, Namespace: in.GetNamespace()}, in.GetReference())
-	return &machineapi.ImagePullResponse{Messages: []*machineapi.ImagePull{{}}}, err //nolint:staticcheck // as above
+	return &machineapi.ImagePullResponse{Messages: []*machineapi.ImagePull{{}}}, err
 }
 
 func (machineService) Upgrade(ctx context.Context, in *machineapi.UpgradeRequest) (*machineapi.UpgradeResponse, error) {

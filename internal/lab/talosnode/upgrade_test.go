@@ -47,7 +47,7 @@ func (n *node) install(name string) (exitCode int32, err error) {
 }
 
 func (n *node) upgrade(reference string) error {
-	_, err := n.admin().MachineClient.Upgrade(n.Context(), &machineapi.UpgradeRequest{Image: reference}) //nolint:staticcheck // under test
+	_, err := n.admin().MachineClient.Upgrade(n.Context(), &machineapi.UpgradeRequest{Image: reference})
 	return err
 }
 
