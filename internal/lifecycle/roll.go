@@ -72,7 +72,7 @@ func (r *Run) change(ctx context.Context, m plan.Member, work plan.Work) error {
 		}
 	}
 
-	applied, err := r.settleConfig(ctx, m, work.Resume && !restarts)
+	applied, err := r.settleConfig(ctx, m, work.Resume)
 	if err != nil {
 		return err
 	}
@@ -89,9 +89,9 @@ func (r *Run) change(ctx context.Context, m plan.Member, work plan.Work) error {
 	return nil
 }
 
-// settleConfig applies whatever of its config a node still lacks. With again it
-// applies it regardless, which discards what an interrupted run had staged.
-func (r *Run) settleConfig(ctx context.Context, m plan.Member, again bool) (applied bool, err error) {
+// settleConfig applies whatever of its config a node still lacks. A resumed node
+// gets it regardless, which discards what an interrupted run had staged.
+func (r *Run) settleConfig(ctx context.Context, m plan.Member, resumed bool) (applied bool, err error) {
 	sight, err := r.awaitTalos(ctx, m.Name)
 	if err != nil {
 		return false, err
@@ -103,6 +103,9 @@ func (r *Run) settleConfig(ctx context.Context, m plan.Member, again bool) (appl
 	if err != nil {
 		return false, err
 	}
+	if resumed {
+		carried = r.target.Resumed(carried)
+	}
 	config, difference, err := r.compare(m, sight, carried)
 	switch {
 	case err != nil:
@@ -110,7 +113,7 @@ func (r *Run) settleConfig(ctx context.Context, m plan.Member, again bool) (appl
 	case difference.NeedsReboot:
 		// Only a node that could not take this config before it booted gets here.
 		return true, r.restart(ctx, m, plan.Work{Rendered: config, Config: difference})
-	case difference.Changed || again:
+	case difference.Changed || resumed:
 		return difference.Changed, r.apply(ctx, m.Name, config)
 	}
 	return false, nil

@@ -32,6 +32,20 @@ func CarriedBy(sight Sight) (Carried, error) {
 	return Carried{Kubernetes: live.Kubernetes, Access: live.Access}, nil
 }
 
+// Resumed is what a node carries on with after an earlier run left it half done.
+// It gives up Kubernetes versions that are no longer wanted: they may be what
+// broke it, and it has to recover before the cluster's turn can come.
+func (t *Target) Resumed(carried Carried) Carried {
+	want, k := versionOf(t.Cluster.KubernetesVersion), &carried.Kubernetes
+	for _, version := range []*string{&k.APIServer, &k.ControllerManager, &k.Scheduler, &k.Proxy, &k.Kubelet} {
+		// A step up to the next minor keeps its place in the cluster's order.
+		if *version != "" && versionOf(*version).CompareMinor(want) >= 0 {
+			*version = t.Cluster.KubernetesVersion
+		}
+	}
+	return carried
+}
+
 // ForNewNodes is what a joining node starts with: what the control planes have,
 // or what the values say if there is no cluster yet.
 func (t *Target) ForNewNodes(w *World) Carried {

@@ -99,3 +99,24 @@ func TestAnUnrelatedEditCarriesTheLiveKubernetesVersion(t *testing.T) {
 	assert.Contains(t, rendered, "kube-apiserver:v1.34.3")
 	assert.NotContains(t, rendered, "v1.35.0")
 }
+
+func TestANodeThatAKubernetesUpgradeBrokeGetsTheOldVersionFirst(t *testing.T) {
+	s := newScene(t, 3, 0)
+	target, sight := s.target(), s.world.Machines["cp1"]
+	carried := target.ForNewNodes(s.world)
+	carried.Kubernetes.APIServer = "v1.35.0"
+	var err error
+	sight.Talos.Config, err = target.Render(target.ControlPlanes()[0], sight, carried)
+	require.NoError(t, err)
+	sight.Talos.Unmet = []string{"staticPods: kube-apiserver"}
+	node := s.world.Nodes["cp1"]
+	node.Claimed = true
+	s.world.Machines["cp1"], s.world.Nodes["cp1"] = sight, node
+
+	planned := s.plan()
+	require.NoError(t, planned.Err())
+	assert.Contains(t, planned.Work("cp1").Config.Diff, "+    image: registry.k8s.io/kube-apiserver:v1.34.3")
+
+	s.desired.KubernetesVersion = "v1.35.0"
+	assert.False(t, s.plan().Work("cp1").Config.Changed, "going on, its kubelet waits for the other API servers")
+}

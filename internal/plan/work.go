@@ -113,7 +113,11 @@ func (t *Target) compareSystem(w *World, m Member, work *Work) error {
 	if work.Carried, err = CarriedBy(sight); err != nil {
 		return err
 	}
-	if work.Rendered, err = t.Render(m, sight, work.Carried); err != nil {
+	kept := work.Carried
+	if work.Resume {
+		kept = t.Resumed(kept)
+	}
+	if work.Rendered, err = t.Render(m, sight, kept); err != nil {
 		return err
 	}
 	if work.Config, err = machineconfig.Compare(sight.Talos.Config, work.Rendered); err != nil {

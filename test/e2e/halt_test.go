@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/talosve/talosve/internal/lab"
+	"github.com/talosve/talosve/internal/lab/sim"
 	"github.com/talosve/talosve/internal/lab/talosnode"
 	"github.com/talosve/talosve/test/rig"
 )
@@ -65,6 +67,22 @@ func TestABadTalosIsRolledBack(t *testing.T) {
 	roll(s)
 	assert.Len(t, s.Restarts(), 1)
 	assert.Equal(t, "v1.13.9", s.VM("t-cp-1").TalosVersion)
+}
+
+func TestAHalfDoneKubernetesUpgradeIsTakenBack(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	s.Inject(lab.Fault{Match: "ApplyConfiguration", Target: "t-cp-2", Effect: sim.BrokenReply, Times: -1})
+	s.EditCluster(`kubernetes_version: v1.35.2`)
+	s.Fails("up", "t-cp-2", "No other node is touched")
+	s.Lab.ClearFaults()
+
+	s.EditCluster(`kubernetes_version: v1.34.3`)
+	roll(s)
+	server, err := s.Kube().Discovery().ServerVersion()
+	require.NoError(t, err)
+	assert.Equal(t, "v1.34.3", server.GitVersion)
+	assert.Empty(t, s.Restarts())
 }
 
 func TestANetworkChangeThatSilencesANodeIsPutBack(t *testing.T) {
