@@ -71,7 +71,8 @@ func (r *Run) recarryNode(ctx context.Context, m plan.Member, what string, chang
 			err = r.awaitKubelet(ctx, m.Name, carried.Kubernetes.Kubelet)
 		}
 		if err == nil {
-			err = r.awaitBack(ctx, m, false)
+			// New certificates restart an API server too, and only a moment later.
+			err = r.awaitBack(ctx, m, m.Role() == spec.ControlPlane)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w. No other node is touched: mend the cause or put the old values back, and run `deploy up`", what, err)

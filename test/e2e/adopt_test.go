@@ -199,6 +199,11 @@ func TestAdoptAClusterThatWasNeverBootstrapped(t *testing.T) {
 	w.node("solo", "pve1", 11, "tf/controlplane.yaml")
 	w.provideMetal("192.0.2.51/24", "v1.13.9")
 	w.configure(51, "tf/worker.yaml")
+	require.Eventually(t, func() bool {
+		all, err := w.Lab.Report(t.Context(), "")
+		return err == nil && len(all.Machines) == 1 && all.Machines[0].Restarts == 1
+	}, time.Minute, 20*time.Millisecond, "bare metal installs and reboots")
+	w.talosctl("--talosconfig", "tf/talosconfig", "-e", "192.0.2.51", "-n", "192.0.2.51", "version")
 	adopted := w.Deploy("adopt", "--secrets", "secrets.yaml", "--node", "192.0.2.51")
 	assert.Contains(t, adopted.Stderr, "never bootstrapped")
 	assert.Contains(t, adopted.Stdout, "existing machine")
