@@ -2,6 +2,7 @@ package machineconfig
 
 import (
 	"encoding/base64"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -34,6 +35,9 @@ func TestWhichChangesNeedAReboot(t *testing.T) {
 		"environment":   {nodePatch("apiVersion: v1alpha1\nkind: EnvironmentConfig\nvariables: {A: b}"), true},
 		"udev":          {nodePatch("machine: {udev: {rules: [x]}}"), true},
 		"disk quotas":   {nodePatch("machine: {features: {diskQuotaSupport: false}}"), true},
+		"DNS":           {func(in *Input) { in.Node.DNSServers = nil }, false},
+		"gateway":       {func(in *Input) { in.Node.Gateway = in.Node.Gateway.Next() }, true},
+		"subnet":        {func(in *Input) { in.Node.Address = netip.PrefixFrom(in.Node.Address.Addr(), 25) }, true},
 		"registry auth": {nodePatch("machine: {registries: {config: {r.example: {auth: {username: a, password: b}}}}}"), true},
 	} {
 		before, after := render(t, input("1.13", spec.ControlPlane)), render(t, input("1.13", spec.ControlPlane, c.edit))

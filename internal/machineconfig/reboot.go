@@ -2,6 +2,7 @@ package machineconfig
 
 import (
 	"reflect"
+	"strings"
 
 	"github.com/siderolabs/talos/pkg/machinery/config/types/cri"
 	"github.com/siderolabs/talos/pkg/machinery/config/types/runtime"
@@ -11,7 +12,43 @@ import (
 // needsReboot is our own verdict, because Talos 1.14 no longer gives one and
 // older versions accept some changes that they do not act on.
 func needsReboot(have, want *config) bool {
-	return !reflect.DeepEqual(readAtBoot(have), readAtBoot(want))
+	return !reflect.DeepEqual(readAtBoot(have), readAtBoot(want)) || readdresses(have, want)
+}
+
+// readdresses reports whether a VM's NIC gives up its address or gateway. Talos
+// read both from cloud-init at boot too, and keeps those beside the config's: the
+// old default route would stay, and the kernel would refuse the new one.
+func readdresses(have, want *config) bool {
+	wanted := addressingOf(want)
+	for mac, was := range addressingOf(have) {
+		now, kept := wanted[mac]
+		if kept && (was.address != "" && was.address != now.address || was.gateway != "" && was.gateway != now.gateway) {
+			return true
+		}
+	}
+	return false
+}
+
+type addressing struct{ address, gateway string }
+
+// addressingOf reads the first entry for each MAC, which is ours.
+func addressingOf(cfg *config) map[string]addressing {
+	byMAC := map[string]addressing{}
+	for _, device := range cfg.peekNetwork().NetworkInterfaces {
+		mac := orEmpty(device.DeviceSelector).NetworkDeviceHardwareAddress
+		if _, seen := byMAC[mac]; seen || mac == "" {
+			continue
+		}
+		var found addressing
+		if len(device.DeviceAddresses) > 0 && !device.DHCP() {
+			found.address = device.DeviceAddresses[0]
+		}
+		if routes := device.DeviceRoutes; len(routes) > 0 && strings.HasSuffix(routes[0].RouteNetwork, "/0") {
+			found.gateway = routes[0].RouteGateway
+		}
+		byMAC[mac] = found
+	}
+	return byMAC
 }
 
 // bootSettings are those that a running node does not pick up.
