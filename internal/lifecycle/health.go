@@ -36,6 +36,9 @@ func (r *Run) awaitCluster(ctx context.Context) error {
 	if err := r.checkPassedOver(slices.Concat(silent, rest)); err != nil {
 		return err
 	}
+	if r.target.EndpointParked(r.view()) {
+		return nil
+	}
 	return r.awaitEndpoint(ctx, r.target.FinalAccess(r.view()).Endpoint)
 }
 

@@ -79,7 +79,7 @@ func (r *Run) createVM(ctx context.Context, m plan.Member) error {
 	}
 	r.created.add(m.Name)
 	r.updateSight(m.Name, func(s *plan.Sight) {
-		*s = plan.Sight{Guest: proxmox.Guest{Ref: ref, Reachable: true}, Address: m.Address.Addr()}
+		*s = plan.Sight{Guest: proxmox.Guest{Ref: ref, Reachable: true}, Address: m.Address.Addr(), Fresh: true}
 	})
 	return r.startVM(ctx, m.Name)
 }

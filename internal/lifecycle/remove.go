@@ -202,6 +202,7 @@ func (r *Run) rebuild(ctx context.Context, m plan.Member) error {
 	}
 	if m.VM == nil {
 		r.created.add(m.Name)
+		r.updateSight(m.Name, func(s *plan.Sight) { s.Fresh = true })
 		return nil
 	}
 	return r.createVM(ctx, m)

@@ -127,6 +127,18 @@ func (t *Target) endpoint(w *World, current machineconfig.Access) string {
 	return ""
 }
 
+// EndpointParked reports whether the endpoint is the address of a control plane
+// that is stopped for maintenance.
+func (t *Target) EndpointParked(w *World) bool {
+	endpoint := t.FinalAccess(w).Endpoint
+	return slices.ContainsFunc(t.ControlPlanes(), func(m Member) bool {
+		sight := w.Machines[m.Name]
+		// A stopped VM does not tell its lease.
+		unseen := !sight.Address.IsValid() && t.Cluster.Endpoint == "" && !t.Cluster.VIP.IsValid()
+		return t.Parked(sight) && (unseen || APIServerURL(sight.Address) == endpoint)
+	})
+}
+
 // APIServerURL is the URL of the Kubernetes API at an address.
 func APIServerURL(address netip.Addr) string {
 	return "https://" + net.JoinHostPort(address.String(), apiServerPort)

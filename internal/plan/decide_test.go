@@ -120,3 +120,64 @@ func TestANodeThatAKubernetesUpgradeBrokeGetsTheOldVersionFirst(t *testing.T) {
 	s.desired.KubernetesVersion = "v1.35.0"
 	assert.False(t, s.plan().Work("cp1").Config.Changed, "going on, its kubelet waits for the other API servers")
 }
+
+func TestThePlanSaysWhenTheEndpointIsOneNode(t *testing.T) {
+	s := newScene(t, 3, 0)
+	s.desired.Endpoint = ""
+	s.reconfigure()
+	assert.False(t, s.plan().HasChanges())
+
+	for name, away := range map[string]bool{"cp1": true, "cp2": false} {
+		s.intent.Replace = name
+		assert.Equal(t, away, s.plan().APIAway(), name)
+	}
+	s.intent.Replace = ""
+	s.setTalos("v1.14.3")
+	s.desired.KubernetesVersion = "v1.35.0"
+	var away []string
+	for _, step := range s.plan().Steps {
+		if step.APIAway {
+			away = append(away, step.Subject)
+		}
+	}
+	assert.Equal(t, []string{"cp1", "kubernetes"}, away)
+}
+
+func TestControlPlanesGoBackOnlyToAnEtcdThatReadsTheirData(t *testing.T) {
+	s := newScene(t, 3, 1)
+	upgraded := func(storage string, names ...string) error {
+		for _, name := range names {
+			sight := s.world.Machines[name]
+			sight.Talos.Version, sight.Etcd.StorageVersion = "v1.14.3", storage
+			s.world.Machines[name] = sight
+		}
+		return s.plan().Err()
+	}
+	assert.NoError(t, upgraded("3.6.0", "cp1", "cp2"), "half done")
+	assert.ErrorContains(t, upgraded("3.7.0", "cp1", "cp2", "cp3"), "cp1, cp2, cp3: talos_version v1.13.9 is an unsupported downgrade for a control plane")
+	assert.NoError(t, upgraded("3.6.0", "cp1", "cp2", "cp3"), "etcd was told to go back")
+}
+
+func TestAClusterThatWasNeverBornTakesAnyKubernetes(t *testing.T) {
+	s := newScene(t, 3, 0)
+	s.world.Members, s.world.Nodes, s.world.Established = nil, nil, false
+	for name, sight := range s.world.Machines {
+		sight.Etcd, sight.Talos.Etcd = nil, talos.Etcd{Empty: true}
+		s.world.Machines[name] = sight
+	}
+	s.desired.KubernetesVersion = "v1.32.0"
+	assert.NoError(t, s.plan().Err())
+}
+
+func TestMaintenanceNeedsQuorumWithoutTheHost(t *testing.T) {
+	for _, c := range []struct{ controlPlanes, onHost int }{{1, 1}, {2, 1}, {3, 2}} {
+		s := newScene(t, c.controlPlanes, 0)
+		s.intent.Park, s.world.Inventory.Hosts = "pve", []proxmox.Host{{Name: "pve", Online: true}}
+		for _, node := range s.desired.Groups[0].Nodes[:c.onHost] {
+			sight := s.world.Machines[node.Name]
+			sight.Guest.Host = "pve"
+			s.world.Machines[node.Name] = sight
+		}
+		assert.ErrorContains(t, s.plan().Err(), "reboot the host in Proxmox", "%+v", c)
+	}
+}

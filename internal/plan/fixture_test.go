@@ -124,3 +124,17 @@ func (s *scene) setTalos(version string) {
 		node.TalosVersion = version
 	}
 }
+
+// reconfigure gives every machine the config that the values now make.
+func (s *scene) reconfigure() {
+	target := s.target()
+	carried := target.ForNewNodes(&World{})
+	for _, m := range target.Members() {
+		sight := s.world.Machines[m.Name]
+		config, err := target.Render(m, sight, carried)
+		require.NoError(s.t, err)
+		sight.Talos.Config = config
+		s.world.Machines[m.Name] = sight
+	}
+	s.record = target.Record
+}

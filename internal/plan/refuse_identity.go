@@ -124,7 +124,7 @@ func (d *decision) refuseNodeChanges(m Member) {
 // refuseRemounts guards a data disk's filesystem, which Talos knows by its mount.
 func (d *decision) refuseRemounts(m Member) {
 	was := d.previousNode(m.Name)
-	if was == nil || was.VM == nil {
+	if was == nil || was.VM == nil || d.condemned(d.world, m) {
 		return
 	}
 	for _, disk := range m.VM.DataDisks {

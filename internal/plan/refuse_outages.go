@@ -69,6 +69,8 @@ func (d *decision) refuseReplacement(name string) {
 	case sight.Presence == Unknown:
 		d.refuse("%s cannot be replaced while its host %s does not answer: the old VM would come back at the same address. "+
 			"Swap it in the values for a node with a new name and address", name, sight.Guest.Host)
+	case d.Parked(sight):
+		d.refuse("%s is stopped for its host's maintenance: run `deploy maintenance %s --done` first", name, sight.Guest.Host)
 	case m.VM == nil && !sight.Configured() && !sight.Blank():
 		d.refuse("%s does not answer, and is not a VM of ours to rebuild. Boot it into Talos maintenance mode and run `deploy up`", name)
 	case m.Role() == spec.ControlPlane && len(d.ControlPlaneNames()) == 1 && d.world.Established:
@@ -135,6 +137,10 @@ func (d *decision) refuseQuorumLoss() {
 		if d.world.EtcdTrouble(m.Name) != nil || !work.Drains() && !work.Park {
 			continue
 		}
+		if work.Park && !q.SurvivesRestart() {
+			d.refuseMaintenance(m, q)
+			return
+		}
 		if !q.AllowsRestart() {
 			stop(m.Name, "be taken down")
 			return
@@ -154,6 +160,17 @@ func (d *decision) refuseQuorumLoss() {
 		}
 		q.Voters, q.Healthy = q.Voters-1, q.Healthy-1
 	}
+}
+
+// refuseMaintenance has no exception for a small cluster, as a restart has: the
+// API would stay away, and the host's workers could not be drained.
+func (d *decision) refuseMaintenance(m Member, q Quorum) {
+	host := d.world.Machines[m.Name].Guest.Host
+	advice := mendFirst
+	if now := d.world.Quorum(); now.Healthy == now.Voters {
+		advice = "Spread three control planes over three hosts; or accept the outage, and reboot the host in Proxmox, which shuts its VMs down"
+	}
+	d.refuse("%s cannot be stopped for the maintenance of %s, as etcd would lose quorum: %s. %s", m.Name, host, q, advice)
 }
 
 // quorumAfterRecovery supposes that every control plane that the plan starts or

@@ -6,12 +6,16 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/talosve/talosve/components/spec"
 	"github.com/talosve/talosve/internal/versions"
 )
 
 // refuseVersions keeps upgrades to the paths that upstream tests.
 func (d *decision) refuseVersions() {
 	kubernetes := d.runningKubernetes()
+	if !d.world.Established && d.everyControlPlaneIsEmpty() {
+		kubernetes = nil // a first update failed before there was any data to migrate
+	}
 	if len(kubernetes) > 0 {
 		d.refuseKubernetesJump(kubernetes[0], versionOf(d.Cluster.KubernetesVersion))
 	}
@@ -21,6 +25,9 @@ func (d *decision) refuseVersions() {
 	nodes := map[string][]string{}
 	for _, m := range d.Members() {
 		err := d.CheckTalosJump(m, d.runningTalos(m))
+		if err == nil {
+			err = d.checkEtcdDowngrade(m)
+		}
 		if err == nil && len(kubernetes) > 0 {
 			err = d.checkPassage(m, kubernetes[0])
 		}
@@ -62,6 +69,31 @@ func (t *Target) CheckTalosJump(m Member, running string) error {
 		return fmt.Errorf("talos_version can go back one minor version at a time, not from %s to %s. Run `up` once for each of: %s", from, to, path(from, to))
 	}
 	return nil
+}
+
+// checkEtcdDowngrade keeps a control plane from a Talos whose etcd would not start.
+// etcd converts its data once every member is newer, and back only on request.
+func (d *decision) checkEtcdDowngrade(m Member) error {
+	if m.Role() != spec.ControlPlane || d.Intent.Restore {
+		return nil
+	}
+	want := versions.Etcd(versionOf(m.TalosVersion))
+	var stored versions.Version
+	for _, name := range d.ControlPlaneNames() {
+		sight := d.world.Machines[name]
+		if sight.Etcd == nil {
+			continue
+		}
+		stored = versionOf(sight.Etcd.StorageVersion)
+		if stored.CompareMinor(want) <= 0 || versions.Etcd(versionOf(sight.Talos.Version)).CompareMinor(want) <= 0 {
+			return nil
+		}
+	}
+	if stored == (versions.Version{}) {
+		return nil
+	}
+	return fmt.Errorf("talos_version %s is an unsupported downgrade for a control plane: its etcd %s cannot start on the data of etcd %s. "+
+		"Keep the control planes' group on its version, or first run `talosctl etcd downgrade enable %[2]s`", m.TalosVersion, want.MinorString(), stored.MinorString())
 }
 
 // checkPassage looks at the moment between the two upgrades: Talos goes first,

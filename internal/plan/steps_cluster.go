@@ -87,8 +87,8 @@ func (d *decision) planKubernetes() {
 			fmt.Sprintf("%s -> %s, with no reboot", behind[0], want),
 			"API servers, controller managers, schedulers, kubelets, then the bootstrap manifests",
 		}}
-		if step.APIAway = len(d.ControlPlaneNames()) == 1; step.APIAway {
-			step.Details = append(step.Details, "the Kubernetes API will be away while its only server restarts")
+		if step.APIAway = len(d.ControlPlaneNames()) == 1 || d.isOneServer(d.FinalAccess(d.world).Endpoint); step.APIAway {
+			step.Details = append(step.Details, "the Kubernetes API will be away while the only server behind the endpoint restarts")
 		}
 		d.add(step, only(stage.Kubernetes))
 	case revision != "" && revision != want.String():

@@ -77,20 +77,20 @@ func (d *decision) nodeStep(m Member) (Step, bool) {
 		}
 	case work.Rebuild && m.VM == nil:
 		step.Action, step.Details = Replace, []string{"leave the cluster, reset to maintenance mode, and join again"}
+		step.APIAway = up && d.isEndpoint(m)
 	case work.Rebuild:
-		step.Action = Replace
+		step.Action, step.APIAway = Replace, up && d.isEndpoint(m)
 		step.Details = []string{fmt.Sprintf("leave the cluster, delete VM %d with its disks, and join as a new VM", sight.Guest.ID)}
 	case work.Join:
 		step.Action, step.Details = Join, []string{fmt.Sprintf("configure the machine at %s", sight.Address)}
 	case work.Park:
 		step.Action, step.Details = Stop, []string{"drain and stop, for the maintenance of " + sight.Guest.Host}
-		step.APIAway = up && d.interruptsAPI(m)
+		step.APIAway = up && d.isEndpoint(m)
 	default:
 		step.Action, step.Details, step.Diff = work.action(), work.details(sight), work.Config.Diff
 		step.Restart = !work.Start && (work.Restarts() || work.MoveTo != "" && len(m.VM.PCI) > 0)
-		step.APIAway = up && step.Restart && d.interruptsAPI(m)
-		if step.APIAway {
-			step.Details = append(step.Details, "the Kubernetes API will be away: fewer than three control planes have no quorum to spare")
+		if why := d.interruptsAPI(m); up && step.Restart && why != "" {
+			step.APIAway, step.Details = true, append(step.Details, "the Kubernetes API will be away: "+why)
 		}
 	}
 	if step.Action != "" {
@@ -105,9 +105,25 @@ func (d *decision) nodeStep(m Member) (Step, bool) {
 	return step, true
 }
 
-// interruptsAPI reports whether stopping a node takes etcd's quorum along.
-func (d *decision) interruptsAPI(m Member) bool {
-	return m.Role() == spec.ControlPlane && len(d.ControlPlaneNames()) < 3
+// interruptsAPI says why restarting a node takes the API along, if it does.
+func (d *decision) interruptsAPI(m Member) string {
+	switch {
+	case m.Role() == spec.ControlPlane && len(d.ControlPlaneNames()) < 3:
+		return "fewer than three control planes have no quorum to spare"
+	case d.isEndpoint(m):
+		return "the endpoint is this node's own address"
+	}
+	return ""
+}
+
+// isEndpoint reports whether clients now reach the API at this node alone.
+func (d *decision) isEndpoint(m Member) bool {
+	sight := d.world.Machines[m.Name]
+	if m.Role() != spec.ControlPlane || !sight.Configured() {
+		return false
+	}
+	carried, err := CarriedBy(sight)
+	return err == nil && carried.Access.Endpoint == APIServerURL(sight.Address)
 }
 
 func (d *decision) describeVM(m Member) string {

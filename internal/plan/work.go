@@ -102,6 +102,9 @@ func (t *Target) Work(w *World, m Member) (Work, error) {
 // condemns a silent control plane, which could wake up with the old etcd.
 func (t *Target) condemned(w *World, m Member) bool {
 	sight := w.Machines[m.Name]
+	if sight.Fresh {
+		return false
+	}
 	silent := sight.VM != nil && sight.Guest.Running && sight.Talos.Mode == talos.Silent && w.RouterErr == nil
 	return m.Name == t.Intent.Replace || sight.Tagged(CondemnedTag) ||
 		t.Intent.Restore && m.Role() == spec.ControlPlane && silent

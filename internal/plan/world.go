@@ -63,6 +63,8 @@ type Sight struct {
 	// Unfinished is set for an Absent machine whose id is held by a clone that an
 	// interrupted run began.
 	Unfinished bool
+	// Fresh is set for a machine that this run has made or wiped.
+	Fresh bool
 
 	Address netip.Addr
 	Talos   talos.State

@@ -166,7 +166,7 @@ func (p *changePlan) planSize(node, setting string, have disk, wantGiB int) {
 		p.Live = append(p.Live, Change{setting, gib(have.sizeGiB), gib(wantGiB)})
 		p.grow = append(p.grow, disk{slot: have.slot, sizeGiB: wantGiB})
 	case have.sizeGiB > wantGiB:
-		p.refuse("%s of %s cannot shrink from %s to %s; set it to %d, or rebuild the node with `deploy replace %s`, which erases its disks",
+		p.refuse("%s of %s cannot shrink from %s to %s; set it to %d, or shrink it for one node at a time and rebuild the node with `deploy replace %s`, which erases its disks",
 			setting, node, gib(have.sizeGiB), gib(wantGiB), have.sizeGiB, node)
 	}
 }

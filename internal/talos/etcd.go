@@ -56,6 +56,9 @@ type EtcdStatus struct {
 	// Leader is zero when the member sees none.
 	MemberID, Leader uint64
 	Learner          bool
+	// StorageVersion is the version of etcd that the data is for. It is empty
+	// before Talos 1.11.
+	StorageVersion string
 	// Errors holds alarms, such as a full database.
 	Errors []string
 }
@@ -67,7 +70,7 @@ func (n *Node) EtcdStatus(ctx context.Context) (result EtcdStatus, err error) {
 		member := only(reply.GetMessages()).GetMemberStatus()
 		result = EtcdStatus{
 			MemberID: member.GetMemberId(), Leader: member.GetLeader(),
-			Learner: member.GetIsLearner(), Errors: member.GetErrors(),
+			Learner: member.GetIsLearner(), StorageVersion: member.GetStorageVersion(), Errors: member.GetErrors(),
 		}
 		return err
 	})

@@ -58,3 +58,14 @@ func Contract(talos Version) string {
 	}
 	return talos.MinorString()
 }
+
+// Etcd is the minor version of etcd that talos runs by default.
+func Etcd(talos Version) Version {
+	switch {
+	case talos.Minor >= 14:
+		return Version{Major: 3, Minor: 7}
+	case talos.Minor >= 11:
+		return Version{Major: 3, Minor: 6}
+	}
+	return Version{Major: 3, Minor: 5}
+}

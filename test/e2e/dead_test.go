@@ -102,3 +102,14 @@ func TestTheNodesOfADeadHostAreSwappedAndSweptWhenItReturns(t *testing.T) {
 	consistsOf(s, controlPlanes, "t-worker-2", "t-worker-3")
 	s.Settled()
 }
+
+func TestReplaceGivesADiskAnotherMount(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	s.EditGroup("worker", `data_disks: {data: {size: 5}}`)
+	s.Up()
+	s.EditGroup("worker", `nodes: {"1": {data_disks: {data: {mount: none}}}}`)
+	s.Fails("up", "cannot change its mount")
+	s.Deploy("replace", "t-worker-1")
+	s.Settled()
+}

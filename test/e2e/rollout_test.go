@@ -190,6 +190,7 @@ func TestMaintenanceOfAHost(t *testing.T) {
 	s.Deploy("maintenance", "pve1")
 	assert.Zero(t, running("pve1"))
 	s.Fails("maintenance pve2", "would lose quorum")
+	s.Fails("replace t-cp-1", "maintenance pve1 --done")
 
 	s.Fail("pve1")
 	s.EditCluster(`labels: {tier: a}`)
@@ -226,4 +227,23 @@ func TestWorkersRollWithinTheirBudget(t *testing.T) {
 		most = max(most, <-out)
 	}
 	assert.Equal(t, 2, most)
+}
+
+func TestMaintenanceOfTheHostThatHoldsTheEndpoint(t *testing.T) {
+	t.Parallel()
+	s := rig.New(t)
+	s.EditCluster("vip: null")
+	s.Up()
+	assert.Contains(t, s.Deploy("maintenance", "pve1").Stdout, "the Kubernetes API will be away")
+	assert.False(t, s.VM("t-cp-1").Running)
+	s.Deploy("maintenance", "pve1", "--done")
+	s.Settled()
+}
+
+func TestANewGatewayCostsOneRestart(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	s.EditGroup("worker", "default_gateway: 192.0.2.254")
+	assert.Contains(t, roll(s).Stdout, "no downtime, 2 restarts")
+	assert.Equal(t, map[string]int{"t-worker-1": 1, "t-worker-2": 1}, s.Restarts())
 }

@@ -106,4 +106,8 @@ func TestACloneOfAnOlderTemplateIsUpgradedBeforeItTakesWork(t *testing.T) {
 	assert.True(t, <-cordonedAtJoin)
 	assert.Equal(t, "v1.14.3", s.VM("t-worker-3").TalosVersion)
 	assert.Empty(t, s.Cordoned())
+
+	s.Deploy("replace", "t-worker-1")
+	assert.Equal(t, "v1.14.3", s.VM("t-worker-1").TalosVersion, "so is one that is rebuilt")
+	assert.Empty(t, s.Cordoned())
 }
