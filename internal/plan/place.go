@@ -123,15 +123,16 @@ func chooseHosts(record *Record, unplaced []Member, w *World) {
 func usableHosts(allowed []string, inventory proxmox.Inventory) []string {
 	var hosts []string
 	for _, host := range inventory.Hosts {
-		parked := slices.ContainsFunc(inventory.Guests, func(g proxmox.Guest) bool {
-			return g.Host == host.Name && slices.Contains(g.Tags, ParkedTag)
-		})
-		if host.Online && !parked && (len(allowed) == 0 || slices.Contains(allowed, host.Name)) {
+		if host.Online && !inMaintenance(host.Name, inventory) && (len(allowed) == 0 || slices.Contains(allowed, host.Name)) {
 			hosts = append(hosts, host.Name)
 		}
 	}
 	slices.Sort(hosts)
 	return hosts
+}
+
+func inMaintenance(host string, inventory proxmox.Inventory) bool {
+	return slices.ContainsFunc(inventory.Guests, func(g proxmox.Guest) bool { return g.Host == host && slices.Contains(g.Tags, ParkedTag) })
 }
 
 func chooseIDs(record *Record, unplaced []Member, w *World) {

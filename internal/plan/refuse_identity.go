@@ -225,6 +225,9 @@ func (d *decision) refuseTakenPlace(m Member) {
 				m.Name, guest.ID, guest.Name, guest.Host)
 		}
 	}
+	if host := m.VM.Host; host != d.Intent.Unpark && inMaintenance(host, d.world.Inventory) {
+		d.refuse("%s is pinned to %s, which is in maintenance: run `deploy maintenance %[2]s --done`, or choose another pve_node", m.Name, host)
+	}
 	if d.Record.Machines[m.Name].Host == "" {
 		d.refuse("%s has no host to go to: none of pve_cluster.nodes %v is online and out of maintenance", m.Name, d.Cluster.Proxmox.Hosts)
 	}

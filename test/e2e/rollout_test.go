@@ -190,6 +190,9 @@ func TestMaintenanceOfAHost(t *testing.T) {
 	s.Deploy("maintenance", "pve1")
 	assert.Zero(t, running("pve1"))
 	s.Fails("maintenance pve2", "would lose quorum")
+	s.EditGroup("worker", `nodes: {"3": {ip: 192.0.2.23/24, pve_node: pve1}}`)
+	s.Fails("up", "pve1, which is in maintenance")
+	s.EditGroup("worker", `nodes: {"3": null}`)
 	s.Fails("replace t-cp-1", "maintenance pve1 --done")
 
 	s.Fail("pve1")
