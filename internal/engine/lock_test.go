@@ -78,7 +78,10 @@ func TestKilledRunTakesTheEngineWithItAndLeavesALockToBreak(t *testing.T) {
 	require.Len(t, locks, 1)
 	require.Eventually(t, func() bool { return !locks[0].Running() }, 10*time.Second, 20*time.Millisecond)
 
+	// Both halves of unlock: the kill may have fallen within a checkpoint.
 	require.NoError(t, stack.BreakLocks(ctx))
+	_, err = stack.ClearPending(ctx)
+	require.NoError(t, err)
 	_, err = stack.Up(ctx, program("again"))
 	require.NoError(t, err)
 }
