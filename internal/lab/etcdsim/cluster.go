@@ -1,5 +1,5 @@
-// Package etcdsim models the membership rules of an etcd cluster and its
-// snapshot file. It holds no keys and has no clock.
+// Package etcdsim models the membership and version rules of an etcd cluster,
+// and its snapshot file. It holds no keys and has no clock.
 package etcdsim
 
 import (
@@ -33,6 +33,8 @@ type Member struct {
 	Learner bool       `json:"learner,omitempty"`
 	// Up means that the member runs and its peers can reach it.
 	Up bool `json:"up,omitempty"`
+	// Version is that of the program that the member last ran.
+	Version Version `json:"version,omitempty"`
 }
 
 // Cluster is one etcd cluster. It is not safe for concurrent use.
@@ -43,6 +45,8 @@ type Cluster struct {
 	// Leader is zero without quorum.
 	Leader uint64 `json:"leader,omitempty"`
 	Term   uint64 `json:"term"`
+	// Version is the cluster's, and with it that of every member's data.
+	Version Version `json:"version,omitempty"`
 }
 
 // New starts a cluster of one running member, and returns that member's id.

@@ -103,22 +103,34 @@ func TestMembership(t *testing.T) {
 
 func TestSnapshots(t *testing.T) {
 	payload := []byte(strings.Repeat("objects ", 5000))
-	snapshot, err := etcdsim.Snapshot(payload)
+	snapshot, err := etcdsim.Snapshot(payload, 6)
 	require.NoError(t, err)
-	restored, err := etcdsim.Restore(snapshot, false)
+	restored, version, err := etcdsim.Restore(snapshot, false)
 	require.NoError(t, err)
 	assert.Equal(t, payload, restored)
+	assert.Equal(t, "3.6.0", version.String())
 
 	database := snapshot[:len(snapshot)-32]
-	_, err = etcdsim.Restore(database, false)
+	_, _, err = etcdsim.Restore(database, false)
 	assert.ErrorContains(t, err, "missing hash")
-	restored, err = etcdsim.Restore(database, true)
+	restored, _, err = etcdsim.Restore(database, true)
 	require.NoError(t, err)
 	assert.Equal(t, payload, restored)
 
-	_, err = etcdsim.Restore(database[:8192], true)
+	_, _, err = etcdsim.Restore(database[:8192], true)
 	assert.Error(t, err)
 	snapshot[len(snapshot)/2]++
-	_, err = etcdsim.Restore(snapshot, false)
+	_, _, err = etcdsim.Restore(snapshot, false)
 	assert.ErrorContains(t, err, "expected sha256")
+}
+
+func TestAMemberThatIsAwayHoldsTheVersionBack(t *testing.T) {
+	m := newModel()
+	m.Version, m.Members[0].Version = 5, 6
+	require.NoError(t, m.do("add", "b"))
+	m.Upgrade()
+	assert.True(t, m.Supports(5))
+	require.NoError(t, m.do("remove", "b"))
+	m.Upgrade()
+	assert.False(t, m.Supports(5))
 }

@@ -31,14 +31,16 @@ const payloadRevision = 2
 var (
 	keyBucket  = []byte("key")
 	metaBucket = []byte("meta")
+
+	storageVersionKey = []byte("storageVersion")
 )
 
 // Snapshot returns what etcd streams for a snapshot: a bbolt database, here
 // with one key that holds the payload, followed by its SHA-256.
-func Snapshot(payload []byte) ([]byte, error) {
+func Snapshot(payload []byte, version Version) ([]byte, error) {
 	var file bytes.Buffer
 	err := withDatabase(nil, func(db *bolt.DB) error {
-		if err := db.Update(func(tx *bolt.Tx) error { return fill(tx, payload) }); err != nil {
+		if err := db.Update(func(tx *bolt.Tx) error { return fill(tx, payload, version) }); err != nil {
 			return err
 		}
 		return db.View(func(tx *bolt.Tx) error {
@@ -54,8 +56,8 @@ func Snapshot(payload []byte) ([]byte, error) {
 }
 
 // Restore checks a snapshot as etcd does and returns its payload, which is nil
-// for a snapshot of a real etcd.
-func Restore(snapshot []byte, skipHashCheck bool) ([]byte, error) {
+// for a snapshot of a real etcd, and its storage version, if it has one.
+func Restore(snapshot []byte, skipHashCheck bool) ([]byte, Version, error) {
 	// A database is a whole number of pages, so a remainder gives the hash away.
 	database, hashed := snapshot, len(snapshot)%512 == sha256.Size
 	if hashed {
@@ -63,19 +65,21 @@ func Restore(snapshot []byte, skipHashCheck bool) ([]byte, error) {
 	}
 	if !skipHashCheck {
 		if !hashed {
-			return nil, errors.New("snapshot missing hash but --skip-hash-check=false")
+			return nil, 0, errors.New("snapshot missing hash but --skip-hash-check=false")
 		}
 		if sum := sha256.Sum256(database); !bytes.Equal(sum[:], snapshot[len(database):]) {
-			return nil, fmt.Errorf("expected sha256 %x, got %x", snapshot[len(database):], sum)
+			return nil, 0, fmt.Errorf("expected sha256 %x, got %x", snapshot[len(database):], sum)
 		}
 	}
 	var payload []byte
+	var version Version
 	err := withDatabase(database, func(db *bolt.DB) error {
 		return db.View(func(tx *bolt.Tx) error {
 			keys := tx.Bucket(keyBucket)
 			if keys == nil || tx.Bucket(metaBucket) == nil {
 				return errors.New("not an etcd database")
 			}
+			version = ParseVersion(string(tx.Bucket(metaBucket).Get(storageVersionKey)))
 			return keys.ForEach(func(_, record []byte) error {
 				if string(bytesField(record, fieldKey)) == payloadKey {
 					payload = bytes.Clone(bytesField(record, fieldValue))
@@ -84,16 +88,21 @@ func Restore(snapshot []byte, skipHashCheck bool) ([]byte, error) {
 			})
 		})
 	})
-	return payload, err
+	return payload, version, err
 }
 
-func fill(tx *bolt.Tx, payload []byte) error {
+func fill(tx *bolt.Tx, payload []byte, version Version) error {
 	meta, err := tx.CreateBucket(metaBucket)
 	if err != nil {
 		return err
 	}
 	if err := meta.Put([]byte("consistent_index"), binary.BigEndian.AppendUint64(nil, payloadRevision)); err != nil {
 		return err
+	}
+	if version >= storageVersionSince {
+		if err := meta.Put(storageVersionKey, []byte(version.String())); err != nil {
+			return err
+		}
 	}
 	keys, err := tx.CreateBucket(keyBucket)
 	if err != nil {

@@ -43,7 +43,7 @@ func (m *Machine) etcdStore() *store {
 
 // etcdMember is nil unless the local etcd runs.
 func (m *Machine) etcdMember() *etcdsim.Member {
-	if s := m.etcdStore(); s != nil && m.started() && m.controlPlane() {
+	if s := m.etcdStore(); s != nil && m.started() && m.controlPlane() && s.Etcd.Supports(m.etcdVersion()) {
 		return s.Etcd.Member(m.Disk.Ephemeral.Etcd.Member)
 	}
 	return nil
@@ -73,6 +73,7 @@ func (c *cluster) runEtcd(why cause) {
 	for _, s := range c.Stores {
 		c.markMembers(s)
 		c.judgeQuorum(s, why)
+		c.judgeReturn(s)
 	}
 	for _, m := range c.planes {
 		m.bootstrapEtcd()
@@ -83,6 +84,9 @@ func (c *cluster) runEtcd(why cause) {
 		for _, m := range c.planes {
 			progress = m.joinEtcd() || m.promoteEtcd() || progress
 		}
+	}
+	for _, s := range c.Stores {
+		s.Etcd.Upgrade()
 	}
 	for _, m := range c.planes {
 		if m.etcdHealthy() {
@@ -100,6 +104,7 @@ func (c *cluster) markMembers(s *store) {
 		}
 		if at, ok := m.addressIn(m.Settings.EtcdSubnets); ok {
 			places[m.etcdMember().ID] = at
+			m.etcdMember().Version = m.etcdVersion()
 		}
 	}
 	for _, member := range s.Etcd.Members {
@@ -129,7 +134,10 @@ func (m *Machine) bootstrapEtcd() {
 	c, request := m.cluster, m.Session.Etcd.Bootstrap
 	m.Session.Etcd.Bootstrap = nil
 
-	s := &store{kube: m.fleet.newKubernetes(), Quorum: true}
+	s := &store{kube: m.fleet.newKubernetes()}
+	var id uint64
+	s.Etcd, id = etcdsim.New(m.Settings.Hostname, at.addr)
+	s.Etcd.Version = m.etcdVersion()
 	if request.Recover {
 		if err := m.restoreInto(s, request.SkipHashCheck); err != nil {
 			s.kube.Close()
@@ -139,7 +147,7 @@ func (m *Machine) bootstrapEtcd() {
 		c.Restores++
 		if slices.ContainsFunc(c.Stores, func(old *store) bool { return old.Quorum }) {
 			c.secondEtcd(m.label(), "restored a snapshot while the old etcd cluster had quorum")
-		} else {
+		} else if s.Etcd.Supports(m.etcdVersion()) {
 			c.restored()
 		}
 	} else {
@@ -148,10 +156,10 @@ func (m *Machine) bootstrapEtcd() {
 		}
 		c.Bootstraps++
 	}
-	var id uint64
-	s.Etcd, id = etcdsim.New(m.Settings.Hostname, at.addr)
 	m.Disk.Ephemeral.Etcd = &etcdData{Cluster: s.Etcd.ID, Member: id}
 	c.Stores = append(c.Stores, s)
+	c.markMembers(s)
+	s.Quorum = s.Etcd.HasQuorum()
 }
 
 func (m *Machine) restoreInto(s *store, skipHashCheck bool) error {
@@ -159,7 +167,7 @@ func (m *Machine) restoreInto(s *store, skipHashCheck bool) error {
 	if len(snapshot) == 0 {
 		return errors.New("error verifying snapshot: stat /var/lib/etcd.snapshot: no such file or directory")
 	}
-	objects, err := etcdsim.Restore(snapshot, skipHashCheck)
+	objects, version, err := etcdsim.Restore(snapshot, skipHashCheck)
 	if err == nil && objects != nil {
 		err = s.kube.Import(objects)
 	}
@@ -167,6 +175,7 @@ func (m *Machine) restoreInto(s *store, skipHashCheck bool) error {
 		return fmt.Errorf("error recovering from the snapshot: %w", err)
 	}
 	m.Disk.Ephemeral.Snapshot = nil
+	s.Etcd.Version = etcdsim.RestoredVersion(m.etcdVersion(), version)
 	// No kubelet has reported to this store yet.
 	for _, node := range s.kube.Nodes() {
 		s.kube.StopKubelet(node.Name, 0)
@@ -195,7 +204,8 @@ func (m *Machine) joinEtcd() bool {
 		}
 	}
 	id, err := etcd.AddLearner(at.addr)
-	if err != nil || etcd.Start(id, m.Settings.Hostname) != nil {
+	// An etcd that is too old is announced all the same, and never starts.
+	if err != nil || etcd.Supports(m.etcdVersion()) && etcd.Start(id, m.Settings.Hostname) != nil {
 		return false
 	}
 	m.Disk.Ephemeral.Etcd = &etcdData{Cluster: etcd.ID, Member: id}

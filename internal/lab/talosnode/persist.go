@@ -65,6 +65,11 @@ func (f *Fleet) Load(data []byte) error {
 			m.launch(*m.Session.Sequence)
 		}
 	}
+	for _, c := range f.clusters {
+		for _, s := range c.Stores {
+			c.inferEtcdVersion(s)
+		}
+	}
 	f.settleAll()
 	return nil
 }

@@ -112,6 +112,18 @@ func (m *Machine) judgeDataLoss() {
 	}
 }
 
+// judgeReturn takes back the excuse of a restart from which etcd cannot return.
+func (c *cluster) judgeReturn(s *store) {
+	m := c.fleet.byID[s.AwayFor]
+	if m == nil || !m.started() || m.etcdStore() != s {
+		return
+	}
+	if !s.Etcd.Supports(m.etcdVersion()) {
+		m.accuse(sim.QuorumLost, "came back with an etcd older than its data while the quorum depended on it")
+		s.AwayFor = ""
+	}
+}
+
 func (c *cluster) judgeQuorum(s *store, why cause) {
 	had := s.Quorum
 	s.Quorum = s.Etcd.HasQuorum()

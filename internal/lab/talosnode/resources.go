@@ -215,7 +215,7 @@ func (m *Machine) etcdSpec() []*etcd.Spec {
 	if !m.Session.Configured || !m.controlPlane() {
 		return nil
 	}
-	spec := etcd.SpecSpec{Name: m.Settings.Hostname, Image: constants.EtcdImage + ":" + constants.DefaultEtcdVersion}
+	spec := etcd.SpecSpec{Name: m.Settings.Hostname, Image: m.etcdImage()}
 	if at, ok := m.addressIn(m.Settings.EtcdSubnets); ok {
 		spec.AdvertisedAddresses = one(at.addr)
 	}

@@ -95,7 +95,7 @@ func (machineService) EtcdStatus(ctx context.Context, _ *emptypb.Empty) (*machin
 		member = &machineapi.EtcdMemberStatus{
 			MemberId: m.etcdMember().ID, IsLearner: m.etcdMember().Learner, RaftTerm: s.Etcd.Term,
 			RaftIndex: s.kube.Revision(), RaftAppliedIndex: s.kube.Revision(),
-			ProtocolVersion: "3.6.0", StorageVersion: "3.6.0", DbSize: 4 << 20, DbSizeInUse: 2 << 20,
+			ProtocolVersion: m.etcdRelease(), StorageVersion: m.storageVersion(), DbSize: 4 << 20, DbSizeInUse: 2 << 20,
 		}
 		if m.etcdHasLeader() {
 			member.Leader = s.Etcd.Leader
@@ -173,14 +173,16 @@ func (machineService) EtcdRemoveMemberByID(ctx context.Context, in *machineapi.E
 // EtcdSnapshot needs no quorum: it streams the local database.
 func (machineService) EtcdSnapshot(_ *machineapi.EtcdSnapshotRequest, out grpc.ServerStreamingServer[common.Data]) error {
 	var objects []byte
+	var version etcdsim.Version
 	err := withEtcd(out.Context(), "etcd snapshot", false, func(m, _ *Machine) (err error) {
+		version = m.etcdStore().Etcd.Version
 		objects, err = m.etcdStore().kube.Export()
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	snapshot, err := etcdsim.Snapshot(objects)
+	snapshot, err := etcdsim.Snapshot(objects, version)
 	if err != nil {
 		return err
 	}

@@ -61,12 +61,14 @@ type bootSettings struct {
 	Digest       string   `json:"digest"`
 	ControlPlane bool     `json:"controlPlane,omitempty"`
 	Mounts       []string `json:"mounts,omitempty"`
+	// EtcdImage is the config's, if it names one.
+	EtcdImage string `json:"etcdImage,omitempty"`
 	// MissingDisk is a device in machine.disks for which the boot waits.
 	MissingDisk string `json:"missingDisk,omitempty"`
 }
 
 func (m *Machine) readBootSettings(cfg config.Provider) *bootSettings {
-	b := &bootSettings{Digest: rebootDigest(cfg), ControlPlane: cfg.Machine().Type().IsControlPlane()}
+	b := &bootSettings{Digest: rebootDigest(cfg), ControlPlane: cfg.Machine().Type().IsControlPlane(), EtcdImage: pinnedEtcdImage(cfg)}
 	for _, disk := range cfg.Machine().Disks() {
 		if found, ok := m.findDisk(disk.Device()); !ok || found == m.Hardware.Disks[0] {
 			b.MissingDisk = disk.Device()
