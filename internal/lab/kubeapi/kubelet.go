@@ -120,6 +120,8 @@ type StaticPod struct {
 	Name, Image string
 	Annotations map[string]string
 	Ready       bool
+	// Waiting is "ImagePullBackOff" or "CrashLoopBackOff" for a pod that cannot run.
+	Waiting string
 }
 
 // SetStaticPods replaces a node's static pods. They have mirror pods while the

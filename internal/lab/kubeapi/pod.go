@@ -56,8 +56,9 @@ func (c *Cluster) syncPod(pod *corev1.Pod) {
 		} else if !podReady(pod) && !isMirror(pod) {
 			ready = c.elapsed(delay{keyOf(pod), false}, c.options.PodStart)
 		}
-		if ready != podReady(pod) || pod.Status.HostIP != internalIP(node) || pod.Status.StartTime == nil {
-			edit(c, pods, pod, func(pod *corev1.Pod) { report(pod, internalIP(node), ready) })
+		backOff := c.backOff(pod)
+		if ready != podReady(pod) || backOff != reportedBackOff(pod) || pod.Status.HostIP != internalIP(node) || pod.Status.StartTime == nil {
+			edit(c, pods, pod, func(pod *corev1.Pod) { report(pod, internalIP(node), ready, backOff) })
 		}
 	}
 }
@@ -73,7 +74,32 @@ func (c *Cluster) runs(pod *corev1.Pod, node *corev1.Node) bool {
 	return pullable(&pod.Spec) && (pod.Spec.HostNetwork || nodeReady(node))
 }
 
-func report(pod *corev1.Pod, hostIP string, ready bool) {
+// backOff is the reason for which a pod's containers cannot run, if they cannot.
+func (c *Cluster) backOff(pod *corev1.Pod) string {
+	if !isMirror(pod) {
+		if pullable(&pod.Spec) {
+			return ""
+		}
+		return "ImagePullBackOff"
+	}
+	for _, p := range c.staticPods[pod.Spec.NodeName] {
+		if p.Name+"-"+pod.Spec.NodeName == pod.Name {
+			return p.Waiting
+		}
+	}
+	return reportedBackOff(pod)
+}
+
+func reportedBackOff(pod *corev1.Pod) string {
+	for _, container := range pod.Status.ContainerStatuses {
+		if waiting := container.State.Waiting; waiting != nil && strings.HasSuffix(waiting.Reason, "BackOff") {
+			return waiting.Reason
+		}
+	}
+	return ""
+}
+
+func report(pod *corev1.Pod, hostIP string, ready bool, backOff string) {
 	status := &pod.Status
 	status.HostIP, status.StartTime = hostIP, cmp.Or(status.StartTime, new(now()))
 	if pod.Spec.HostNetwork {
@@ -87,12 +113,15 @@ func report(pod *corev1.Pod, hostIP string, ready bool) {
 
 	var state corev1.ContainerState
 	switch {
+	case backOff == "CrashLoopBackOff":
+		status.Phase = corev1.PodRunning
+		state.Waiting = &corev1.ContainerStateWaiting{Reason: backOff, Message: "back-off restarting failed container"}
+	case backOff != "":
+		state.Waiting = &corev1.ContainerStateWaiting{Reason: backOff, Message: "Back-off pulling image"}
 	case status.Phase == corev1.PodRunning:
 		state.Running = &corev1.ContainerStateRunning{StartedAt: *status.StartTime}
-	case pullable(&pod.Spec):
-		state.Waiting = &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}
 	default:
-		state.Waiting = &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff", Message: "Back-off pulling image"}
+		state.Waiting = &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}
 	}
 	status.ContainerStatuses = nil
 	for _, container := range pod.Spec.Containers {

@@ -211,6 +211,7 @@ func (m *Machine) advance() {
 	}
 	stalled := s.AtBoot.MissingDisk != "" || m.Disk.Image == nil
 	s.Started = s.Started || !stalled && m.due(s.StartAt)
+	m.startKubelet()
 }
 
 // takeFirstConfig ends maintenance mode. A disk image needs no reboot for that.
@@ -235,8 +236,9 @@ func (m *Machine) firstInstall() *sim.Image {
 	if _, found := m.findDisk(install.Disk()); !found && selector == nil {
 		return nil
 	}
-	image, err := m.fleet.installer(cmp.Or(install.Image(), stockInstaller+m.Session.Image.Version))
-	if err != nil {
+	reference := cmp.Or(install.Image(), stockInstaller+m.Session.Image.Version)
+	image, err := m.fleet.installer(reference)
+	if err != nil || m.unpublished(reference) {
 		return nil
 	}
 	return &image

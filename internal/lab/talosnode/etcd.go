@@ -41,9 +41,14 @@ func (m *Machine) etcdStore() *store {
 	return nil
 }
 
+// hasEtcd means that the service has been started, and has found its image.
+func (m *Machine) hasEtcd() bool {
+	return m.started() && m.controlPlane() && !m.unpublished(m.etcdImage())
+}
+
 // etcdMember is nil unless the local etcd runs.
 func (m *Machine) etcdMember() *etcdsim.Member {
-	if s := m.etcdStore(); s != nil && m.started() && m.controlPlane() && s.Etcd.Supports(m.etcdVersion()) {
+	if s := m.etcdStore(); s != nil && m.hasEtcd() && s.Etcd.Supports(m.etcdVersion()) {
 		return s.Etcd.Member(m.Disk.Ephemeral.Etcd.Member)
 	}
 	return nil
@@ -124,7 +129,7 @@ func (c *cluster) markMembers(s *store) {
 }
 
 func (m *Machine) bootstrapEtcd() {
-	if !m.started() || m.Session.Etcd.Bootstrap == nil || !m.due(m.Session.Etcd.Bootstrap.At) {
+	if !m.hasEtcd() || m.Session.Etcd.Bootstrap == nil || !m.due(m.Session.Etcd.Bootstrap.At) {
 		return
 	}
 	at, ok := m.addressIn(m.Settings.EtcdSubnets)
@@ -185,7 +190,7 @@ func (m *Machine) restoreInto(s *store, skipHashCheck bool) error {
 
 // joinEtcd is one attempt of a control plane that has no data.
 func (m *Machine) joinEtcd() bool {
-	if !m.started() || m.Disk.Ephemeral.Etcd != nil {
+	if !m.hasEtcd() || m.Disk.Ephemeral.Etcd != nil {
 		return false
 	}
 	service := &m.Session.Etcd

@@ -27,7 +27,7 @@ type Facts struct {
 	// MemoryMiB is what the machine last booted with.
 	MemoryMiB               int
 	TalosVersion, Schematic string
-	// KubernetesVersion is the kubelet's.
+	// KubernetesVersion is that of the kubelet's image, whether it runs or not.
 	KubernetesVersion string
 	Addresses         []netip.Addr
 	// Volumes are the mount points of the data volumes that are ready.

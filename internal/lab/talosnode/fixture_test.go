@@ -220,8 +220,10 @@ func (n *node) status() runtime.MachineStatusSpec {
 	return *status.TypedSpec()
 }
 
-func (n *node) etcdState() string {
-	info, err := n.admin().ServiceInfo(n.Context(), "etcd")
+func (n *node) etcdState() string { return n.serviceState("etcd") }
+
+func (n *node) serviceState(id string) string {
+	info, err := n.admin().ServiceInfo(n.Context(), id)
 	if err != nil || len(info) == 0 {
 		return ""
 	}

@@ -17,6 +17,11 @@ const never = 100 * 365 * 24 * time.Hour
 
 // kubelet is the state of the kubelet in one boot.
 type kubelet struct {
+	// Pulled and Up mean that it has had an image, and has run.
+	Pulled bool `json:"pulled,omitempty"`
+	Up     bool `json:"up,omitempty"`
+	// Stranded means that a config silenced it while its pods ran, as they still do.
+	Stranded bool `json:"stranded,omitempty"`
 	// Started covers the settings with which it last registered.
 	Started string `json:"started,omitempty"`
 	// Reporting means that Store hears from it, as Node.
@@ -36,6 +41,14 @@ func (m *Machine) runKubelet() {
 		return
 	}
 	k := &m.Session.Kubelet
+	if !m.kubeletRuns() {
+		m.strandKubelet()
+		if k.Started != "" {
+			// Whichever settings mend it, they start it anew.
+			k.Started = "stopped"
+		}
+		return
+	}
 	at, addressed := m.addressIn(m.Settings.Kubelet.Subnets)
 	server := m.apiServer()
 	if server == nil || !addressed {
@@ -58,6 +71,14 @@ func (m *Machine) runKubelet() {
 		m.sendMetadata(s)
 		m.sendStaticPods(s)
 	}
+}
+
+// strandKubelet stops the reports of a kubelet for which a config is to blame.
+func (m *Machine) strandKubelet() {
+	if node, ok := m.node(); ok && node.Ready && m.Session.Kubelet.Reporting {
+		m.Session.Kubelet.Stranded = true
+	}
+	m.stopKubelet(true)
 }
 
 func (c *cluster) serves(s *store) bool {
@@ -88,7 +109,7 @@ func (m *Machine) connectKubelet(s *store, justStarted bool) {
 		m.stopKubelet(false)
 		return
 	}
-	k.Reporting, m.Disk.Ephemeral.Joined = true, true
+	k.Reporting, k.Stranded, m.Disk.Ephemeral.Joined = true, false, true
 	if first {
 		s.kube.Uncordon(k.Node)
 		if m.Session.Warm && m.accused() {
@@ -168,7 +189,7 @@ func (m *Machine) sendStaticPods(s *store) {
 	for _, p := range m.Session.Pods {
 		if p.Running != nil {
 			pods = append(pods, kubeapi.StaticPod{
-				Name: p.Running.Name, Image: p.Running.Image, Ready: m.podReady(p),
+				Name: p.Running.Name, Image: p.Running.Image, Ready: m.podReady(p), Waiting: p.Waiting,
 				Annotations: map[string]string{constants.AnnotationStaticPodConfigVersion: strconv.Itoa(p.RunningVersion)},
 			})
 		}

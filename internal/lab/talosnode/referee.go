@@ -80,9 +80,10 @@ func (m *Machine) judgeEnding(how ending) cause {
 }
 
 // carriesWork is false for a node that is down, drained or has never joined,
-// and for any node of a cluster that is dead.
+// and for any node of a cluster that is dead. A node that only its config has
+// made NotReady is not down.
 func (m *Machine) carriesWork() bool {
-	if !m.started() || !m.Session.Kubelet.Reporting {
+	if !m.started() || !m.Session.Kubelet.Reporting && !m.Session.Kubelet.Stranded {
 		return false
 	}
 	s := m.cluster.store(m.Session.Kubelet.Store)
@@ -90,7 +91,7 @@ func (m *Machine) carriesWork() bool {
 		return false
 	}
 	node, ok := s.kube.Node(m.Session.Kubelet.Node)
-	return ok && node.Ready && !m.drained()
+	return ok && (node.Ready || m.Session.Kubelet.Stranded) && !m.drained()
 }
 
 // judgeDeletion calls an undrained stop by its name once it proves final.

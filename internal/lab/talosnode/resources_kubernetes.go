@@ -32,7 +32,7 @@ func (m *Machine) kubeletSpec() []*k8s.KubeletSpec {
 // staticPodStatuses hold a Pod's status and nothing else. Its annotations, with
 // the config version, are on the mirror pod in Kubernetes.
 func (m *Machine) staticPodStatuses() (all []*k8s.StaticPodStatus) {
-	for _, p := range m.Session.Pods {
+	for _, p := range m.reportedPods() {
 		if p.Running == nil {
 			continue
 		}
@@ -46,8 +46,19 @@ func (m *Machine) staticPodStatuses() (all []*k8s.StaticPodStatus) {
 			"containerID": "containerd://" + digest(m.podID(p), p.StartedAt.UnixNano()),
 			"state":       map[string]any{"running": map[string]any{"startedAt": started}},
 		}
+		phase := corev1.PodRunning
+		if p.Waiting != "" {
+			container["started"], container["state"] = false, map[string]any{"waiting": map[string]any{"reason": p.Waiting}}
+		}
+		switch p.Waiting {
+		case imagePullBackOff:
+			phase = corev1.PodPending
+			delete(container, "containerID")
+		case crashLoopBackOff:
+			container["restartCount"] = 1
+		}
 		all = append(all, with(k8s.NewStaticPodStatus(k8s.NamespaceName, m.podID(p)), k8s.StaticPodStatusSpec{PodStatus: map[string]any{
-			"phase": string(corev1.PodRunning), "startTime": started, "containerStatuses": []any{container},
+			"phase": string(phase), "startTime": started, "containerStatuses": []any{container},
 			"conditions": []any{map[string]any{"type": string(corev1.PodReady), "status": string(condition)}},
 		}}))
 	}
@@ -58,7 +69,7 @@ func (m *Machine) staticPodStatuses() (all []*k8s.StaticPodStatus) {
 // may still be running the ones before.
 func (m *Machine) staticPods() (all []*k8s.StaticPod) {
 	for _, p := range m.Session.Pods {
-		if p.Running == nil {
+		if p.Running == nil && !m.etcdHealthy() {
 			continue
 		}
 		all = append(all, dated(with(k8s.NewStaticPod(k8s.NamespaceName, p.Wanted.Name), k8s.StaticPodSpec{Pod: map[string]any{

@@ -47,7 +47,7 @@ var healthChecks = []healthCheck{
 	{name: "etcd members to be control plane nodes", planesOnly: true, check: survey.checkMembers},
 	{name: "apid to be ready", check: func(survey, *Machine) error { return nil }},
 	{name: "kubelet to be healthy", planesOnly: true, check: func(_ survey, m *Machine) error {
-		return unless(m.started() && m.Session.Kubelet.Failure == "", `service "kubelet" is not healthy`)
+		return unless(m.started() && m.kubeletService().healthy, `service "kubelet" is not healthy`)
 	}},
 	{name: "all nodes to finish boot sequence", check: func(_ survey, m *Machine) error {
 		return unless(m.stage() == runtime.MachineStageRunning, "is "+m.stage().String())

@@ -43,7 +43,7 @@ func pinned(reference string) string {
 }
 
 // pull fetches an image. The lab has a registry only for installers, so any
-// other image is taken to exist.
+// other image is taken to exist, unless a trap says that it does not.
 func (b boot) pull(ctx context.Context, instance *common.ContainerdInstance, reference string) (image sim.Image, err error) {
 	var have bool
 	err = b.do(func(m *Machine) error {
@@ -51,6 +51,9 @@ func (b boot) pull(ctx context.Context, instance *common.ContainerdInstance, ref
 			return status.Error(codes.Unavailable, "error connecting to containerd: dial unix /run/containerd/containerd.sock: no such file")
 		}
 		image, have = m.Session.Pulled[pullKey(instance, reference)]
+		if !have && m.unpublished(reference) {
+			return status.Error(codes.NotFound, "error pulling image: "+pullFailure(reference))
+		}
 		return nil
 	})
 	if have || err != nil || !strings.Contains(reference, "installer") {

@@ -43,8 +43,9 @@ type settings struct {
 }
 
 type kubeletSettings struct {
-	Node  string `json:"node"`
-	Image string `json:"image"`
+	Node  string   `json:"node"`
+	Image string   `json:"image"`
+	Flags []string `json:"flags,omitempty"`
 	// Digest changes with everything that restarts the kubelet.
 	Digest  string   `json:"digest"`
 	Subnets []string `json:"subnets,omitempty"`
@@ -149,6 +150,7 @@ func readKubelet(cfg config.Provider, controlPlane bool) kubeletSettings {
 	k := kubeletSettings{
 		Image:       machine.Kubelet().Image(),
 		Digest:      digest(cfg.RawV1Alpha1().MachineConfig.MachineKubelet, machine.Kubelet().Image()),
+		Flags:       flagNames(machine.Kubelet().ExtraArgs()),
 		Subnets:     machine.Kubelet().NodeIP().ValidSubnets(),
 		OwnLabels:   map[string]string{},
 		Labels:      map[string]string{},

@@ -16,8 +16,9 @@ const (
 
 // podSettings is what a config asks of one static pod.
 type podSettings struct {
-	Name  string `json:"name"`
-	Image string `json:"image"`
+	Name  string   `json:"name"`
+	Image string   `json:"image"`
+	Flags []string `json:"flags,omitempty"`
 	// Config covers the pod's config resource, and Secrets its certificates.
 	Config  string `json:"config"`
 	Secrets string `json:"secrets"`
@@ -34,13 +35,15 @@ type staticPod struct {
 	Version   int       `json:"version"`
 	ChangedAt time.Time `json:"changedAt,omitzero"`
 
-	// Running is nil until etcd is healthy.
+	// Running is nil until etcd is healthy and the kubelet runs.
 	Running        *podSettings `json:"running,omitempty"`
 	RunningVersion int          `json:"runningVersion,omitempty"`
 	ReplaceAt      time.Time    `json:"replaceAt,omitzero"`
 	StartedAt      time.Time    `json:"startedAt,omitzero"`
 	ReadyAt        time.Time    `json:"readyAt,omitzero"`
 	Ready          bool         `json:"ready,omitempty"`
+	// Waiting is why the container does not run, if that will not pass.
+	Waiting string `json:"waiting,omitempty"`
 }
 
 func readPods(cfg config.Provider) []podSettings {
@@ -67,17 +70,20 @@ func readPods(cfg config.Provider) []podSettings {
 	}
 	pods := []podSettings{{
 		Name: apiServerPod, Image: cluster.APIServer().Image(), Secrets: secrets, Names: names, Issuers: issuers,
+		Flags:  flagNames(cluster.APIServer().ExtraArgs()),
 		Config: digest(api, endpoint.String(), cluster.LocalAPIServerPort(), cluster.Network().ServiceCIDRs()),
 	}}
 	if !cfg.Machine().Controlplane().ControllerManager().Disabled() {
 		pods = append(pods, podSettings{
 			Name: controllerManagerPod, Image: cluster.ControllerManager().Image(), Secrets: secrets,
+			Flags:  flagNames(cluster.ControllerManager().ExtraArgs()),
 			Config: digest(raw.ControllerManagerConfig, cluster.Network().PodCIDRs(), cluster.Network().ServiceCIDRs()),
 		})
 	}
 	if !cfg.Machine().Controlplane().Scheduler().Disabled() {
 		pods = append(pods, podSettings{
 			Name: schedulerPod, Image: cluster.Scheduler().Image(), Secrets: secrets, Config: digest(raw.SchedulerConfig),
+			Flags: flagNames(cluster.Scheduler().ExtraArgs()),
 		})
 	}
 	return pods
@@ -127,6 +133,8 @@ func (m *Machine) runPod(p *staticPod) {
 	switch {
 	case m.etcdMember() == nil:
 		p.Running = nil
+	case !m.kubeletRuns():
+		// Containers outlive the kubelet, but nobody starts or replaces one.
 	case p.Running == nil && m.etcdHealthy() && m.Session.Warm:
 		start(share(profile.Restart, warmAPIShare))
 	case p.Running == nil && m.etcdHealthy():
@@ -134,7 +142,12 @@ func (m *Machine) runPod(p *staticPod) {
 	case p.Running != nil && !p.ReplaceAt.IsZero() && m.due(p.ReplaceAt):
 		start(max(leastRestart, share(profile.Restart, warmAPIShare)))
 	}
-	p.Ready = p.Running != nil && m.due(p.ReadyAt)
+	if p.Running == nil {
+		p.Waiting = ""
+	} else if m.kubeletRuns() {
+		p.Waiting = m.obstacle(p.Running.Name, p.Running.Image, p.Running.Flags)
+	}
+	p.Ready = p.Running != nil && m.due(p.ReadyAt) && p.Waiting == ""
 }
 
 func (m *Machine) pod(name string) *staticPod {
@@ -152,6 +165,23 @@ func (m *Machine) listensForKubernetes() bool {
 }
 
 func (m *Machine) servesAPI() bool { return m.listensForKubernetes() && m.etcdHealthy() }
+
+// apiServerStuck means that there is no API server, and none is on its way.
+func (m *Machine) apiServerStuck() bool {
+	p := m.pod(apiServerPod)
+	if p == nil || p.Running == nil {
+		return !m.kubeletRuns()
+	}
+	return p.Waiting != "" && time.Now().After(p.ReadyAt)
+}
+
+// reportedPods are those of which Talos has a status. It asks the kubelet.
+func (m *Machine) reportedPods() []staticPod {
+	if !m.kubeletRuns() {
+		return nil
+	}
+	return m.Session.Pods
+}
 
 // podReady is the kubelet's verdict. The API server's probe needs etcd.
 func (m *Machine) podReady(p staticPod) bool {

@@ -34,11 +34,7 @@ func (m *Machine) services() []service {
 	if !m.started() {
 		return services
 	}
-	kubelet := healthyService("kubelet")
-	if failure := m.Session.Kubelet.Failure; failure != "" {
-		kubelet = service{id: "kubelet", state: serviceWaiting, event: "Error running Containerd(kubelet), going to restart forever: " + failure}
-	}
-	services = append(services, healthyService("cri"), kubelet)
+	services = append(services, healthyService("cri"), m.kubeletService())
 	if m.controlPlane() {
 		services = append(services, m.etcdService(), healthyService("trustd"))
 	}
@@ -55,8 +51,10 @@ func (m *Machine) etcdService() service {
 		s.state, s.event = serviceRunning, "Health check failed: etcdserver: rpc not supported for learner"
 	case m.etcdMember() != nil:
 		s.state, s.event = serviceRunning, "Health check failed: context deadline exceeded"
+	case m.unpublished(m.etcdImage()):
+		return unpulledService(s.id, m.etcdImage())
 	case m.Disk.Ephemeral.Etcd != nil:
-		s.state, s.event = serviceWaiting, `Error running Containerd(etcd), going to restart forever: task "etcd" failed: exit code 1`
+		return crashingService(s.id, exitedWithError(s.id))
 	case state.Failure != "":
 		s.state, s.event = serviceFailed, state.Failure
 	case state.Left:
@@ -73,7 +71,7 @@ func (m *Machine) stage() runtime.MachineStage {
 		return s.Sequence.Stage
 	case !s.Configured:
 		return runtime.MachineStageMaintenance
-	case !s.Started || !s.Trusted || m.controlPlane() && !s.Etcd.Up:
+	case !s.Started || !s.Trusted || !s.Kubelet.Up || m.controlPlane() && !s.Etcd.Up:
 		return runtime.MachineStageBooting
 	default:
 		return runtime.MachineStageRunning
@@ -93,15 +91,19 @@ func (m *Machine) unmetConditions() []runtime.UnmetCondition {
 		add("services", "kubelet not running")
 	}
 	for _, s := range m.services() {
-		if !s.healthy {
+		if s.state != serviceRunning {
+			add("services", s.id+" not running")
+		} else if !s.healthy {
 			add("services", s.id+" not healthy")
 		}
 	}
 	if stage == runtime.MachineStageBooting {
 		return unmet
 	}
-	for _, p := range m.Session.Pods {
-		if !m.podReady(p) {
+	for _, p := range m.reportedPods() {
+		if p.Waiting == imagePullBackOff {
+			add("staticPods", m.podID(p)+" pending")
+		} else if !m.podReady(p) {
 			add("staticPods", m.podID(p)+" not ready")
 		}
 	}

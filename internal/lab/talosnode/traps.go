@@ -7,7 +7,7 @@ import (
 	"github.com/talosve/talosve/internal/lab/sim"
 )
 
-// Symptom is what a trap does to a machine that boots.
+// Symptom is what a trap does to a machine.
 type Symptom string
 
 // The symptoms.
@@ -18,9 +18,14 @@ const (
 	NeverReady Symptom = "never-ready"
 	// RollsBack makes the first boot after an upgrade fall back to the old image.
 	RollsBack Symptom = "rolls-back"
+	// Unpublished makes the trap's Image one that no registry has.
+	Unpublished Symptom = "unpublished"
+	// RejectsFlag makes a component exit if its extraArgs have the trap's Flag.
+	RejectsFlag Symptom = "rejects-flag"
 )
 
-// Trap springs at each boot that meets all of its conditions.
+// Trap springs where all of its conditions are met: Unpublished and RejectsFlag
+// at once, the others at a boot.
 type Trap struct {
 	Symptom Symptom `json:"symptom"`
 	// Node is a machine's name or hostname.
@@ -28,6 +33,15 @@ type Trap struct {
 	// Version is a Talos version, such as v1.13.9.
 	Version        string `json:"version,omitempty"`
 	BelowMemoryMiB int    `json:"belowMemoryMiB,omitempty"`
+
+	// Image is a tag, such as v1.34.99, or a whole reference. With RejectsFlag
+	// it is optional, and stands for a release that has dropped the flag.
+	Image string `json:"image,omitempty"`
+	// Flag is a key of extraArgs, and so has no leading dashes.
+	Flag string `json:"flag,omitempty"`
+	// Component limits RejectsFlag to "kubelet", "kube-apiserver",
+	// "kube-controller-manager" or "kube-scheduler".
+	Component string `json:"component,omitempty"`
 }
 
 // SetTrap adds a trap. Traps are saved with the fleet.
@@ -35,7 +49,7 @@ func (f *Fleet) SetTrap(trap Trap) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.traps = append(f.traps, trap)
-	f.announce()
+	f.settleAll()
 }
 
 // ClearTraps removes the traps for one node, or all traps for "", and cures
@@ -54,11 +68,29 @@ func (f *Fleet) ClearTraps(node string) {
 }
 
 func (m *Machine) trapped(symptom Symptom, image sim.Image) bool {
+	return slices.ContainsFunc(m.fleet.traps, func(t Trap) bool { return t.Symptom == symptom && t.picks(m, image) })
+}
+
+func (t Trap) picks(m *Machine, image sim.Image) bool {
+	return (t.Node == "" || t.Node == m.Name || t.Node == m.label()) &&
+		(t.Version == "" || t.Version == image.Version) &&
+		(t.BelowMemoryMiB == 0 || m.Hardware.MemoryMiB < t.BelowMemoryMiB)
+}
+
+func (t Trap) names(reference string) bool {
+	return t.Image != "" && (t.Image == reference || t.Image == imageTag(reference))
+}
+
+func (m *Machine) unpublished(reference string) bool {
 	return slices.ContainsFunc(m.fleet.traps, func(t Trap) bool {
-		return t.Symptom == symptom &&
-			(t.Node == "" || t.Node == m.Name || t.Node == m.label()) &&
-			(t.Version == "" || t.Version == image.Version) &&
-			(t.BelowMemoryMiB == 0 || m.Hardware.MemoryMiB < t.BelowMemoryMiB)
+		return t.Symptom == Unpublished && t.names(reference) && t.picks(m, m.Session.Image)
+	})
+}
+
+func (m *Machine) rejectsFlag(component, reference string, flags []string) bool {
+	return slices.ContainsFunc(m.fleet.traps, func(t Trap) bool {
+		return t.Symptom == RejectsFlag && slices.Contains(flags, t.Flag) && t.picks(m, m.Session.Image) &&
+			(t.Component == "" || t.Component == component) && (t.Image == "" || t.names(reference))
 	})
 }
 

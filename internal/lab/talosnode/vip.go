@@ -22,12 +22,12 @@ func (f *Fleet) MoveVIP(cluster string) {
 	f.announce()
 }
 
-// vipCandidates are the control planes with a healthy etcd, by the virtual
-// addresses that they were given.
+// vipCandidates are the control planes with a healthy etcd and a kubelet's
+// image, by the virtual addresses that they were given.
 func (c *cluster) vipCandidates() map[netip.Addr][]*Machine {
 	candidates := map[netip.Addr][]*Machine{}
 	for _, m := range c.planes {
-		if !m.etcdHealthy() {
+		if !m.etcdHealthy() || !m.Session.Kubelet.Pulled {
 			continue
 		}
 		for _, l := range m.Session.Links {
@@ -39,14 +39,18 @@ func (c *cluster) vipCandidates() map[netip.Addr][]*Machine {
 	return candidates
 }
 
-// electVIPs leaves an address with its holder, unless that has no API server
-// and another candidate has one.
+// electVIPs leaves an address with its holder, unless that is between two API
+// servers and another candidate has one. Talos gives the address up when the
+// pod is removed, but never asks whether the pod works.
 func (c *cluster) electVIPs() {
 	before := maps.Clone(c.VIPs)
 	c.VIPs = map[netip.Addr]string{}
 	for vip, candidates := range c.vipCandidates() {
-		if serving := slices.DeleteFunc(slices.Clone(candidates), func(m *Machine) bool { return !m.servesAPI() }); len(serving) > 0 {
-			candidates = serving
+		staying := slices.DeleteFunc(slices.Clone(candidates), func(m *Machine) bool {
+			return !m.servesAPI() && (m.ID != before[vip] || !m.apiServerStuck())
+		})
+		if len(staying) > 0 {
+			candidates = staying
 		}
 		holder := slices.IndexFunc(candidates, func(m *Machine) bool { return m.ID == before[vip] })
 		c.VIPs[vip] = candidates[max(holder, 0)].ID
