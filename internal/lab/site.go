@@ -159,7 +159,7 @@ func (s *site) dial(ctx context.Context, address string) (net.Conn, error) {
 	// A real host gives up after its last SYN.
 	const patience = 2 * time.Minute
 	conn, err := s.world.Net.Dial(ctx, "tcp", address)
-	if s.deadHang.Load() && errors.Is(err, syscall.EHOSTUNREACH) {
+	if s.deadHang.Load() && (errors.Is(err, syscall.EHOSTUNREACH) || errors.Is(err, syscall.ETIMEDOUT)) {
 		if interrupted := sim.Sleep(ctx, patience); interrupted != nil {
 			return nil, interrupted
 		}

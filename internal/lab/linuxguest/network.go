@@ -143,15 +143,15 @@ func (all *Guests) holder(segment sim.Segment, address netip.Addr) (*guest, *lin
 
 // route returns the segment from which a connection reaches its end. A gateway
 // that is no container is the data centre's, which only routed segments have.
-func (g *guest) route(protocol string, to netip.AddrPort) (sim.Segment, error) {
+func (g *guest) route(protocol string, to netip.AddrPort) (*link, error) {
 	for range maxHops {
 		l, gateway := g.linkTo(to.Addr())
 		if l == nil {
-			return sim.Segment{}, syscall.ENETUNREACH
+			return nil, syscall.ENETUNREACH
 		}
 		router, arrival := g.all.holder(l.Segment, gateway)
 		if !gateway.IsValid() || router == nil && g.all.world.Net.Connected(l.Segment, sim.Segment{}) {
-			return l.Segment, nil
+			return l, nil
 		}
 		if router == nil {
 			break
@@ -159,11 +159,11 @@ func (g *guest) route(protocol string, to netip.AddrPort) (sim.Segment, error) {
 		p, passes := router.forwards(packet{in: arrival.Name, protocol: protocol, from: l.Address.Addr(), to: to})
 		// Without NAT no reply finds its way back.
 		if _, masked := router.Live.Tables.decides("postrouting", "masquerade", p); !passes || !masked {
-			return sim.Segment{}, syscall.ETIMEDOUT
+			return nil, syscall.ETIMEDOUT
 		}
 		g = router
 	}
-	return sim.Segment{}, syscall.EHOSTUNREACH
+	return nil, syscall.EHOSTUNREACH
 }
 
 var errNoDNS = errors.New("temporary failure in name resolution")
@@ -176,12 +176,12 @@ func (g *guest) resolve(name string, hops int) (netip.Addr, error) {
 		servers = []netip.Addr{internet} // the host's
 	}
 	for _, server := range servers {
-		segment, err := g.route("udp", netip.AddrPortFrom(server, port))
+		out, err := g.route("udp", netip.AddrPortFrom(server, port))
 		if err != nil || hops == maxHops {
 			continue
 		}
-		resolver, l := g.all.holder(segment, server)
-		if resolver == nil && g.all.world.Net.Connected(segment, sim.Segment{}) {
+		resolver, l := g.all.holder(out.Segment, server)
+		if resolver == nil && g.all.world.Net.Connected(out.Segment, sim.Segment{}) {
 			return netip.Addr{}, nil
 		}
 		if resolver == nil || !resolver.answers(l, port) {
@@ -219,9 +219,9 @@ func (g *guest) dial(host string, port uint16) (net.Conn, error) {
 	} else {
 		address = internet
 	}
-	segment, err := g.route("tcp", netip.AddrPortFrom(address, port))
+	out, err := g.route("tcp", netip.AddrPortFrom(address, port))
 	if err != nil {
 		return nil, err
 	}
-	return g.all.world.Net.DialFrom(context.Background(), []sim.Segment{segment}, net.JoinHostPort(host, strconv.Itoa(int(port))))
+	return g.all.world.Net.DialFrom(context.Background(), []sim.Segment{out.Segment}, out.Address.Addr(), net.JoinHostPort(host, strconv.Itoa(int(port))))
 }

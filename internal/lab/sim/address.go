@@ -1,10 +1,12 @@
 package sim
 
 import (
+	"cmp"
 	"net"
 	"net/netip"
 	"slices"
 	"sync"
+	"syscall"
 )
 
 // Address is one machine's hold on an address.
@@ -16,6 +18,10 @@ type Address struct {
 	ports  map[uint16]*service
 	conns  map[*conn]struct{}
 	silent bool
+
+	firewall Firewall
+	// outside is where the firewall takes the outside to be.
+	outside netip.Addr
 }
 
 type service struct{ handle func(net.Conn) }
@@ -79,12 +85,16 @@ func (a *Address) cut() {
 	clear(a.conns)
 }
 
-func (a *Address) accept(port uint16) net.Conn {
+func (a *Address) accept(source netip.Addr, port uint16) (net.Conn, error) {
+	source = cmp.Or(source, a.outside, outsider)
+	if !a.firewall.Admits(source, port) {
+		return nil, syscall.ETIMEDOUT
+	}
 	s := a.ports[port]
 	if s == nil {
-		return nil
+		return nil, syscall.ECONNREFUSED
 	}
-	client, server := pipe(netip.AddrPortFrom(a.Addr, port))
+	client, server := pipe(netip.AddrPortFrom(source, clientPort), netip.AddrPortFrom(a.Addr, port))
 	a.conns[server] = struct{}{}
 	server.closed = func() {
 		a.net.mu.Lock()
@@ -92,7 +102,7 @@ func (a *Address) accept(port uint16) net.Conn {
 		delete(a.conns, server)
 	}
 	go s.handle(server)
-	return client
+	return client, nil
 }
 
 // Listener feeds one server with the connections of any number of addresses:

@@ -15,7 +15,9 @@ import (
 // and deadlocks protocols in which both sides speak first.
 const window = 256 << 10
 
-var outsider = netip.MustParseAddrPort("192.0.2.254:49152")
+const clientPort = 49152
+
+var outsider = netip.MustParseAddr("192.0.2.254")
 
 // conn is one end of an in-memory TCP connection.
 type conn struct {
@@ -24,10 +26,10 @@ type conn struct {
 	closed        func()
 }
 
-func pipe(to netip.AddrPort) (client, server *conn) {
+func pipe(from, to netip.AddrPort) (client, server *conn) {
 	up, down := newStream(), newStream()
-	return &conn{in: down, out: up, local: outsider, remote: to, closed: func() {}},
-		&conn{in: up, out: down, local: to, remote: outsider}
+	return &conn{in: down, out: up, local: from, remote: to, closed: func() {}},
+		&conn{in: up, out: down, local: to, remote: from}
 }
 
 func (c *conn) Read(p []byte) (int, error)  { return c.in.read(p) }

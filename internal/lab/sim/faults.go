@@ -51,8 +51,8 @@ const (
 	ExpiredTicket Effect = "expired-ticket"
 	// IDRace has a stranger take the id that the call is about to use.
 	IDRace Effect = "id-race"
-	// DeadAddressesHang makes every dial to an address that nobody holds wait, as
-	// behind a firewall that drops packets. It picks no calls, and lasts.
+	// DeadAddressesHang makes every dial to an address that nobody holds, or to
+	// a port that a firewall closes, wait as a real one does. It picks no calls, and lasts.
 	DeadAddressesHang Effect = "dead-addresses-hang"
 )
 

@@ -140,14 +140,15 @@ func (n *Network) connected(a, b Segment) bool {
 
 // Dial connects from the outside to host:port.
 func (n *Network) Dial(ctx context.Context, _, address string) (net.Conn, error) {
-	return n.DialFrom(ctx, []Segment{{}}, address)
+	return n.DialFrom(ctx, []Segment{{}}, netip.Addr{}, address)
 }
 
 // DialFrom connects to host:port for a machine with NICs on the given
-// segments. It fails at once, with EHOSTUNREACH when nobody has the address
-// and ECONNREFUSED when nothing listens.
-func (n *Network) DialFrom(ctx context.Context, from []Segment, address string) (net.Conn, error) {
-	c, err := n.connect(from, address)
+// segments and the address source. It fails at once, with EHOSTUNREACH when
+// nobody has the address, ETIMEDOUT when a firewall is in the way and
+// ECONNREFUSED when nothing listens.
+func (n *Network) DialFrom(ctx context.Context, from []Segment, source netip.Addr, address string) (net.Conn, error) {
+	c, err := n.connect(from, source, address)
 	if err == nil && ctx.Err() != nil {
 		_ = c.Close()
 		err = ctx.Err()
@@ -158,7 +159,7 @@ func (n *Network) DialFrom(ctx context.Context, from []Segment, address string) 
 	return c, nil
 }
 
-func (n *Network) connect(from []Segment, address string) (net.Conn, error) {
+func (n *Network) connect(from []Segment, source netip.Addr, address string) (net.Conn, error) {
 	host, portText, err := net.SplitHostPort(address)
 	if err != nil {
 		return nil, err
@@ -184,10 +185,10 @@ func (n *Network) connect(from []Segment, address string) (net.Conn, error) {
 		if holder == nil {
 			continue
 		}
-		if c := holder.accept(uint16(port)); c != nil {
+		var c net.Conn
+		if c, err = holder.accept(source, uint16(port)); err == nil {
 			return c, nil
 		}
-		err = syscall.ECONNREFUSED
 	}
 	return nil, err
 }

@@ -56,9 +56,35 @@ func TestReach(t *testing.T) {
 	for reach, want := range map[sim.Reach][2]bool{sim.Routed: {true, true}, sim.Private: {false, true}, sim.Isolated: {false, false}} {
 		w.Net.SetReach(lan, reach)
 		_, outside := w.Net.Dial(t.Context(), "tcp", "192.0.2.10:7")
-		_, inside := w.Net.DialFrom(t.Context(), []sim.Segment{lan}, "192.0.2.10:7")
+		_, inside := w.Net.DialFrom(t.Context(), []sim.Segment{lan}, addr.Next(), "192.0.2.10:7")
 		require.Equal(t, want, [2]bool{outside == nil, inside == nil}, reach)
 	}
+}
+
+func TestFirewallRules(t *testing.T) {
+	prefixes := func(text string) []netip.Prefix { return []netip.Prefix{netip.MustParsePrefix(text)} }
+	rules := []sim.FirewallRule{
+		{Ports: [][2]uint16{{7, 9}}, Subnets: prefixes("10.0.0.0/8"), Except: prefixes("10.9.0.0/16")},
+		{Ports: [][2]uint16{{9, 9}}, Subnets: prefixes("10.1.0.0/16")},
+	}
+	// Whether the source gets in with Block, and without.
+	for to, want := range map[string][2]bool{
+		"10.2.0.1:7": {true, true}, "10.9.0.1:7": {false, false}, "10.2.0.1:9": {true, false}, "10.2.0.1:10": {false, true},
+	} {
+		p := netip.MustParseAddrPort(to)
+		admits := func(block bool) bool { return sim.Firewall{Block: block, Rules: rules}.Admits(p.Addr(), p.Port()) }
+		require.Equal(t, want, [2]bool{admits(true), admits(false)}, to)
+	}
+
+	w := sim.NewWorld(sim.Profile{}, nil)
+	address := w.Net.Claim(sim.Claim{Segment: lan, Addr: netip.MustParseAddr("10.2.0.5")})
+	address.Serve(7, echo)
+	address.SetFirewall(sim.Firewall{Block: true, Rules: rules}, netip.MustParsePrefix("10.2.0.5/22"))
+	c, err := w.Net.Dial(t.Context(), "tcp", "10.2.0.5:7")
+	require.NoError(t, err)
+	require.Equal(t, "10.2.3.254:49152", c.LocalAddr().String())
+	_, err = w.Net.DialFrom(t.Context(), []sim.Segment{lan}, addr, "10.2.0.5:7")
+	require.ErrorIs(t, err, syscall.ETIMEDOUT)
 }
 
 func TestAnAddressHeldTwiceIsAViolation(t *testing.T) {

@@ -25,6 +25,9 @@ type claim struct {
 type heldAddress struct {
 	address     *sim.Address
 	talos, kube port
+	virtual     bool
+	// lost is set while the address stays only so that a reply can leave.
+	lost bool
 }
 
 // port is open for one incarnation of a server. A new one gets no old connection.
@@ -65,7 +68,7 @@ func (m *Machine) takeLeases() {
 	waiting := false
 	for i := range m.Session.Links {
 		l := &m.Session.Links[i]
-		if !l.DHCP || l.Lease.IsValid() {
+		if !l.awaitsLease() {
 			continue
 		}
 		if reserved, ok := m.platformInterface(l.MAC); ok && m.Bare && reserved.Address.IsValid() {
@@ -81,13 +84,17 @@ func (m *Machine) takeLeases() {
 	}
 }
 
-// ownAddresses are sorted, as Talos has them, and leave virtual addresses out.
+// ownAddresses are sorted, as Talos has them, and leave out virtual addresses
+// and those of no use.
 func (m *Machine) ownAddresses() []claim {
 	if m.Session == nil {
 		return nil
 	}
 	var claims []claim
 	for _, l := range m.Session.Links {
+		if !l.carries() {
+			continue
+		}
 		for _, address := range l.addresses() {
 			claims = append(claims, claim{l.Segment, address.Addr()})
 		}
@@ -133,7 +140,7 @@ func (m *Machine) answeringAddresses() []claim {
 	claims := m.ownAddresses()
 	for _, l := range m.Session.Links {
 		for _, vip := range m.heldVIPs(l) {
-			if slices.ContainsFunc(l.addresses(), func(p netip.Prefix) bool { return p.Contains(vip.Addr()) }) {
+			if l.carries() && slices.ContainsFunc(l.addresses(), func(p netip.Prefix) bool { return p.Contains(vip.Addr()) }) {
 				claims = append(claims, claim{l.Segment, vip.Addr()})
 			}
 		}
@@ -144,11 +151,30 @@ func (m *Machine) answeringAddresses() []claim {
 func (m *Machine) dropAddresses() {
 	wanted := m.answeringAddresses()
 	for c, held := range m.held {
-		if !slices.Contains(wanted, c) {
+		switch held.lost = !slices.Contains(wanted, c); {
+		case !held.lost:
+		case !held.virtual && m.replying():
+			held.address.SetFirewall(sim.Firewall{Block: true}, netip.Prefix{})
+		default:
 			held.address.Release()
 			delete(m.held, c)
 		}
 	}
+}
+
+// replying means that the reply to a config may still be on its way.
+func (m *Machine) replying() bool { return m.up() && !m.due(m.Session.replyBy) }
+
+// subnetOf is that of the link's address to which a claim belongs.
+func (m *Machine) subnetOf(c claim) netip.Prefix {
+	for _, l := range m.Session.Links {
+		for _, address := range l.addresses() {
+			if l.Segment == c.segment && address.Contains(c.addr) {
+				return address
+			}
+		}
+	}
+	return netip.Prefix{}
 }
 
 func (m *Machine) releaseAddresses() {
@@ -167,10 +193,14 @@ func (m *Machine) syncAddresses() {
 			if m.Frozen {
 				continue
 			}
-			held = &heldAddress{address: m.claim(c)}
+			held = &heldAddress{address: m.claim(c), virtual: !slices.Contains(m.ownAddresses(), c)}
 			m.held[c] = held
 		}
 		held.address.SetSilent(m.Frozen)
+		held.address.SetFirewall(m.firewall(), m.subnetOf(c))
+		if len(m.firewall().Rules) > 0 && !m.replying() {
+			held.address.CutFiltered()
+		}
 		held.talos.serve(held.address, constants.ApidPort, m.talosIncarnation(), m.acceptTalos)
 		if m.controlPlane() {
 			held.kube.serve(held.address, m.Settings.APIPort, m.kubeIncarnation(), m.acceptKubernetes)
@@ -190,7 +220,7 @@ func (m *Machine) claim(c claim) *sim.Address {
 // reaches reports whether the machine has a way to a segment.
 func (m *Machine) reaches(segment sim.Segment) bool {
 	return m.up() && slices.ContainsFunc(m.Session.Links, func(l link) bool {
-		return (len(l.Static) > 0 || l.Lease.IsValid()) && m.fleet.world.Net.Connected(l.Segment, segment)
+		return l.connected() && m.fleet.world.Net.Connected(l.Segment, segment)
 	})
 }
 
@@ -199,14 +229,14 @@ func (m *Machine) online() bool { return m.reachesMachine(m) }
 
 func (m *Machine) reachesMachine(other *Machine) bool {
 	return other.up() && slices.ContainsFunc(other.Session.Links, func(l link) bool {
-		return (len(l.Static) > 0 || l.Lease.IsValid()) && m.reaches(l.Segment)
+		return l.connected() && m.reaches(l.Segment)
 	})
 }
 
 // holds returns the segment on which the machine answers at an address.
 func (m *Machine) holds(addr netip.Addr) (sim.Segment, bool) {
-	for c := range m.held {
-		if c.addr == addr && !m.Frozen {
+	for c, held := range m.held {
+		if c.addr == addr && !held.lost && !m.Frozen {
 			return c.segment, true
 		}
 	}

@@ -97,7 +97,9 @@ func (f *Fleet) backends(b *balancer) []*Machine {
 	if c == nil {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(c.planes), func(m *Machine) bool { return !m.servesAPI() })
+	return slices.DeleteFunc(slices.Clone(c.planes), func(m *Machine) bool {
+		return !m.servesAPI() || !m.firewall().Admits(b.At.Addr(), m.Settings.APIPort)
+	})
 }
 
 func (f *Fleet) balance(b *balancer, client net.Conn) {
@@ -124,7 +126,7 @@ func (f *Fleet) dialBackend(b *balancer) net.Conn {
 	m := backends[b.turn%len(backends)]
 	for _, own := range m.ownAddresses() {
 		at := netip.AddrPortFrom(own.addr, m.Settings.APIPort).String()
-		if conn, err := f.world.Net.DialFrom(context.Background(), []sim.Segment{own.segment}, at); err == nil {
+		if conn, err := f.world.Net.DialFrom(context.Background(), []sim.Segment{own.segment}, b.At.Addr(), at); err == nil {
 			return conn
 		}
 	}

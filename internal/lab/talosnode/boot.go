@@ -53,7 +53,12 @@ type session struct {
 	// Manifests is the digest of the bootstrap manifests that were last created.
 	Manifests string `json:"manifests,omitempty"`
 
+	// Connections are other machines' lasting ones, each with the caller's boot ID.
+	Connections map[string]string `json:"connections,omitempty"`
+
 	installing bool
+	// replyBy is until when a config spares the connection on which it came.
+	replyBy time.Time
 }
 
 type trial struct {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/siderolabs/talos/pkg/machinery/constants"
+
 	"github.com/talosve/talosve/internal/lab/sim"
 )
 
@@ -45,7 +47,7 @@ func (m *Machine) resolveEndpoint() (netip.Addr, bool) {
 	for _, own := range m.ownAddresses() {
 		segments = append(segments, own.segment)
 	}
-	conn, err := m.fleet.world.Net.DialFrom(context.Background(), segments, m.Settings.Endpoint)
+	conn, err := m.fleet.world.Net.DialFrom(context.Background(), segments, m.sourceFor(m), m.Settings.Endpoint)
 	if err != nil {
 		return netip.Addr{}, false
 	}
@@ -65,7 +67,8 @@ func (m *Machine) serverAtEndpoint() *Machine {
 		}
 		return nil
 	}
-	if plane := m.planeAtEndpoint(); plane != nil && plane.servesAPI() && port == strconv.Itoa(int(plane.Settings.APIPort)) {
+	plane := m.planeAtEndpoint()
+	if plane != nil && plane.servesAPI() && port == strconv.Itoa(int(plane.Settings.APIPort)) && m.connect(plane, plane.Settings.APIPort) {
 		return plane
 	}
 	return nil
@@ -85,20 +88,20 @@ func (m *Machine) apiServer() *Machine {
 		return m
 	}
 	for _, plane := range m.cluster.planes {
-		if plane.servesAPI() && m.discovers(plane) {
+		if plane.servesAPI() && m.discovers(plane) && m.connect(plane, plane.Settings.APIPort) {
 			return plane
 		}
 	}
 	return m.serverAtEndpoint()
 }
 
-// knownPlanes are where the machine looks for etcd and trustd: those that it
-// discovers, the one at the endpoint, and those that Kubernetes lists.
-func (m *Machine) knownPlanes() []*Machine {
+// knownPlanes are where the machine can look for etcd or trustd at a port: those
+// that it discovers, the one at the endpoint, and those that Kubernetes lists.
+func (m *Machine) knownPlanes(port uint16) []*Machine {
 	atEndpoint, listed := m.planeAtEndpoint(), m.started() && m.serverAtEndpoint() != nil
 	return slices.DeleteFunc(slices.Clone(m.cluster.planes), func(plane *Machine) bool {
 		known := plane == atEndpoint || m.discovers(plane) || listed && plane.servesAPI() && m.reachesMachine(plane)
-		return !known
+		return !known || !plane.admits(m, port)
 	})
 }
 
@@ -106,6 +109,6 @@ func (m *Machine) knownPlanes() []*Machine {
 // control plane, at every boot.
 func (m *Machine) obtainCertificate() {
 	if m.configured() && !m.Session.Trusted && m.cluster.Issuer != nil {
-		m.Session.Trusted = m.controlPlane() || slices.ContainsFunc(m.knownPlanes(), (*Machine).started)
+		m.Session.Trusted = m.controlPlane() || slices.ContainsFunc(m.knownPlanes(constants.TrustdPort), (*Machine).started)
 	}
 }

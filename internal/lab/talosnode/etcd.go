@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/siderolabs/talos/pkg/machinery/constants"
+
 	"github.com/talosve/talosve/internal/lab/etcdsim"
 )
 
@@ -64,7 +66,7 @@ func (m *Machine) etcdHealthy() bool { return m.etcdHasLeader() && !m.etcdMember
 
 // etcdPeer is the machine whose etcd answers a client that tries them all.
 func (m *Machine) etcdPeer() *Machine {
-	candidates := append([]*Machine{m}, m.knownPlanes()...)
+	candidates := append([]*Machine{m}, m.knownPlanes(constants.EtcdClientPort)...)
 	if at := slices.IndexFunc(candidates, (*Machine).etcdHealthy); at >= 0 {
 		return candidates[at]
 	}
@@ -102,13 +104,17 @@ func (c *cluster) runEtcd(why cause) {
 
 // markMembers tells etcd which members run and can reach most of the others.
 func (c *cluster) markMembers(s *store) {
-	places := map[uint64]claim{}
+	type place struct {
+		claim
+		machine *Machine
+	}
+	places := map[uint64]place{}
 	for _, m := range c.planes {
 		if m.etcdStore() != s || m.etcdMember() == nil {
 			continue
 		}
 		if at, ok := m.addressIn(m.Settings.EtcdSubnets); ok {
-			places[m.etcdMember().ID] = at
+			places[m.etcdMember().ID] = place{at, m}
 			m.etcdMember().Version = m.etcdVersion()
 		}
 	}
@@ -116,7 +122,7 @@ func (c *cluster) markMembers(s *store) {
 		at, runs := places[member.ID]
 		reached := 0
 		for _, other := range places {
-			if c.fleet.world.Net.Connected(at.segment, other.segment) {
+			if runs && c.fleet.world.Net.Connected(at.segment, other.segment) && at.machine.peersWith(other.machine) {
 				reached++
 			}
 		}
@@ -126,6 +132,12 @@ func (c *cluster) markMembers(s *store) {
 			member.Address = at.addr
 		}
 	}
+}
+
+// peersWith needs only one member to get through to the other: it can then
+// fetch the other's messages and post its own.
+func (m *Machine) peersWith(other *Machine) bool {
+	return m.connect(other, constants.EtcdPeerPort) || other.connect(m, constants.EtcdPeerPort)
 }
 
 func (m *Machine) bootstrapEtcd() {

@@ -3,6 +3,7 @@ package talosnode
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -53,7 +54,11 @@ func (m *Machine) runKubelet() {
 	server := m.apiServer()
 	if server == nil || !addressed {
 		// Only a running control plane can notice that a kubelet has gone quiet.
-		if s := m.cluster.store(k.Store); s != nil && m.cluster.serves(s) {
+		switch s := m.cluster.store(k.Store); {
+		case s == nil || !m.cluster.serves(s):
+		case !addressed || m.shutOut():
+			m.strandKubelet()
+		default:
 			m.stopKubelet(true)
 		}
 		return
@@ -79,6 +84,13 @@ func (m *Machine) strandKubelet() {
 		m.Session.Kubelet.Stranded = true
 	}
 	m.stopKubelet(true)
+}
+
+// shutOut means that a firewall stands between the kubelet and an API server.
+func (m *Machine) shutOut() bool {
+	return slices.ContainsFunc(m.cluster.planes, func(plane *Machine) bool {
+		return plane.servesAPI() && m.reachesMachine(plane) && !plane.admits(m, plane.Settings.APIPort)
+	})
 }
 
 func (c *cluster) serves(s *store) bool {

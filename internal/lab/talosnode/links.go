@@ -4,17 +4,9 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"path"
 	"slices"
-	"strconv"
-	"strings"
 
-	networkpb "github.com/siderolabs/talos/pkg/machinery/api/resource/definitions/network"
-	"github.com/siderolabs/talos/pkg/machinery/cel/celenv"
-	"github.com/siderolabs/talos/pkg/machinery/config"
-	configs "github.com/siderolabs/talos/pkg/machinery/config/config"
 	"github.com/siderolabs/talos/pkg/machinery/nethelpers"
-	"github.com/siderolabs/talos/pkg/machinery/proto"
 	"github.com/siderolabs/talos/pkg/machinery/resources/network"
 
 	"github.com/talosve/talosve/internal/lab/sim"
@@ -36,7 +28,12 @@ type link struct {
 	DHCP    bool           `json:"dhcp,omitempty"`
 	Lease   netip.Prefix   `json:"lease,omitzero"`
 	VIPs    []netip.Addr   `json:"vips,omitempty"`
+	// Master is the bond or bridge that takes the link's traffic.
+	Master string `json:"master,omitempty"`
+	Down   bool   `json:"down,omitempty"`
 
+	// fromPlatform links have been set up from the platform's data.
+	fromPlatform bool
 	// mentioned links get no DHCP by default.
 	mentioned bool
 }
@@ -48,6 +45,13 @@ func (l link) addresses() []netip.Prefix {
 	return l.Static
 }
 
+// carries is false for a link whose addresses, though it keeps them, are of no use.
+func (l link) carries() bool { return l.Master == "" && !l.Down }
+
+func (l link) connected() bool { return l.carries() && (len(l.Static) > 0 || l.Lease.IsValid()) }
+
+func (l link) awaitsLease() bool { return l.DHCP && !l.Lease.IsValid() }
+
 func (l link) busPath() string { return fmt.Sprintf("0000:00:%02x.0", 18+l.Index) }
 
 // platformData is nil where the platform does not read the cloud-init drive.
@@ -58,206 +62,6 @@ func (m *Machine) platformData() *sim.CloudInit {
 	return nil
 }
 
-// wiring is a machine's links while they are being set up.
-type wiring []*link
-
-// wire sets the links up from the platform's data and then the config, if any.
-func (m *Machine) wire(cfg config.Provider) []link {
-	var w wiring
-	for i, nic := range m.Hardware.NICs {
-		l := &link{Name: "eth" + strconv.Itoa(i), Index: i, MAC: nic.MAC, MTU: nic.MTU, Segment: nic.Segment}
-		if m.Session.Image.Platform == platformMetal {
-			l.Name = "ens" + strconv.Itoa(18+i)
-		}
-		if given, ok := m.platformInterface(nic.MAC); ok && !m.Bare {
-			l.mentioned, l.DHCP = true, !given.Address.IsValid()
-			l.addStatic(given.Address)
-		}
-		w = append(w, l)
-	}
-	if cfg != nil {
-		w.applyAliases(cfg.NetworkLinkAliasConfigs())
-		for _, device := range cfg.Machine().Network().Devices() {
-			w.applyDevice(device)
-		}
-		w.applyDocuments(cfg)
-	}
-	links := make([]link, len(w))
-	for i, l := range w {
-		l.DHCP = l.DHCP || !l.mentioned && l.Kind == "" && (cfg == nil || cfg.RunDefaultDHCPOperators())
-		if m.release() < 12 && len(l.VIPs) > 1 {
-			// These releases run one VIP operator for each link, and the last wins.
-			l.VIPs = l.VIPs[len(l.VIPs)-1:]
-		}
-		links[i] = *l
-	}
-	return links
-}
-
-func (m *Machine) platformInterface(mac string) (sim.Interface, bool) {
-	if data := m.platformData(); data != nil {
-		for _, given := range data.Interfaces {
-			if strings.EqualFold(given.MAC, mac) {
-				return given, true
-			}
-		}
-	}
-	return sim.Interface{}, false
-}
-
-func (l *link) addStatic(address netip.Prefix) {
-	if address.IsValid() && !slices.Contains(l.Static, address) {
-		l.Static = append(l.Static, address)
-	}
-}
-
-// named returns a link that leads nowhere for a name that none has, since
-// Talos waits for such a link without complaint.
-func (w wiring) named(name string) *link {
-	for _, l := range w {
-		if name != "" && (l.Name == name || l.Alias == name) {
-			return l
-		}
-	}
-	return &link{}
-}
-
-// stack adds a bond, bridge or VLAN, which is connected as its first lower link is.
-func (w *wiring) stack(name, kind string, vlan int, lower ...*link) *link {
-	for _, l := range lower {
-		l.mentioned = l.mentioned || kind != "vlan"
-	}
-	if len(lower) == 0 || lower[0].Name == "" || vlan != 0 && lower[0].Segment.VLAN != 0 {
-		return &link{}
-	}
-	l := &link{Name: name, Kind: kind, Index: len(*w), MAC: lower[0].MAC, Segment: lower[0].Segment}
-	if vlan != 0 {
-		l.Segment.VLAN = vlan
-	}
-	*w = append(*w, l)
-	return l
-}
-
-func (w wiring) allNamed(names []string) []*link {
-	links := make([]*link, len(names))
-	for i, name := range names {
-		links[i] = w.named(name)
-	}
-	return links
-}
-
-func (w wiring) applyAliases(aliases []configs.NetworkLinkAliasConfig) {
-	slices.SortFunc(aliases, func(a, b configs.NetworkLinkAliasConfig) int { return strings.Compare(a.Name(), b.Name()) })
-	for _, alias := range aliases {
-		var matched []*link
-		for _, l := range w {
-			var spec networkpb.LinkStatusSpec
-			if proto.ResourceSpecToProto(l.status(), &spec) != nil {
-				continue
-			}
-			if ok, err := alias.LinkSelector().EvalBool(celenv.LinkLocator(), map[string]any{"link": &spec}); err == nil && ok {
-				matched = append(matched, l)
-			}
-		}
-		if len(matched) > 1 && !alias.IsPatternAlias() {
-			continue
-		}
-		matched = slices.DeleteFunc(matched, func(l *link) bool { return l.Alias != "" })
-		slices.SortFunc(matched, func(a, b *link) int { return strings.Compare(a.MAC, b.MAC) })
-		for i, l := range matched {
-			l.Alias = strings.Replace(alias.Name(), "%d", strconv.Itoa(i), 1)
-		}
-	}
-}
-
-func (w *wiring) applyDevice(device configs.Device) {
-	var links []*link
-	switch {
-	case device.Selector() != nil:
-		links = w.selected(device.Selector())
-	case device.Bond() != nil:
-		lower := w.allNamed(device.Bond().Interfaces())
-		for _, selector := range device.Bond().Selectors() {
-			lower = append(lower, w.selected(selector)...)
-		}
-		links = append(links, w.stack(device.Interface(), "bond", 0, lower...))
-	case device.Bridge() != nil:
-		links = append(links, w.stack(device.Interface(), "bridge", 0, w.allNamed(device.Bridge().Interfaces())...))
-	default:
-		links = append(links, w.named(device.Interface()))
-	}
-	for _, l := range links {
-		l.mentioned = true
-		if device.Ignore() {
-			continue
-		}
-		l.apply(device.Addresses(), device.DHCP(), device.VIPConfig())
-		for _, vlan := range device.Vlans() {
-			w.stack(nethelpers.VLANLinkName(l.Name, vlan.ID()), "vlan", int(vlan.ID()), l).
-				apply(vlan.Addresses(), vlan.DHCP(), vlan.VIPConfig())
-		}
-	}
-}
-
-func (l *link) apply(addresses []string, dhcp bool, vip configs.VIPConfig) {
-	for _, text := range addresses {
-		if address, err := netip.ParsePrefix(text); err == nil {
-			l.addStatic(address)
-		} else if addr, err := netip.ParseAddr(text); err == nil {
-			l.addStatic(netip.PrefixFrom(addr, addr.BitLen()))
-		}
-	}
-	l.DHCP = l.DHCP || dhcp
-	if vip != nil {
-		if addr, err := netip.ParseAddr(vip.IP()); err == nil {
-			l.VIPs = append(l.VIPs, addr)
-		}
-	}
-}
-
-func (w wiring) selected(selector configs.NetworkDeviceSelector) []*link {
-	matches := func(pattern, value string) bool {
-		ok, err := path.Match(pattern, value)
-		return pattern == "" || err == nil && ok
-	}
-	var links []*link
-	for _, l := range w {
-		if l.Kind == "" && (selector.Physical() == nil || *selector.Physical()) &&
-			matches(selector.HardwareAddress(), l.MAC) &&
-			matches(selector.PermanentAddress(), l.MAC) &&
-			matches(selector.KernelDriver(), nicDriver) && matches(selector.Bus(), l.busPath()) {
-			links = append(links, l)
-		}
-	}
-	return links
-}
-
-func (w *wiring) applyDocuments(cfg config.Provider) {
-	for _, doc := range cfg.NetworkCommonLinkConfigs() {
-		var l *link
-		switch doc := doc.(type) {
-		case configs.NetworkBondConfig:
-			l = w.stack(doc.Name(), "bond", 0, w.allNamed(doc.Links())...)
-		case configs.NetworkBridgeConfig:
-			l = w.stack(doc.Name(), "bridge", 0, w.allNamed(doc.Links())...)
-		case configs.NetworkVLANConfig:
-			l = w.stack(doc.Name(), "vlan", int(doc.VLANID()), w.named(doc.ParentLink()))
-		default:
-			l = w.named(doc.Name())
-		}
-		for _, address := range doc.Addresses() {
-			l.addStatic(address.Address())
-		}
-	}
-	for _, doc := range cfg.NetworkDHCPv4Configs() {
-		w.named(doc.Name()).DHCP = true
-	}
-	for _, doc := range cfg.NetworkVirtualIPConfigs() {
-		l := w.named(doc.Link())
-		l.VIPs = append(l.VIPs, doc.VIP())
-	}
-}
-
 func (l link) status() *network.LinkStatus {
 	mac, _ := net.ParseMAC(l.MAC)
 	status := network.NewLinkStatus(network.NamespaceName, l.Name)
@@ -266,6 +70,9 @@ func (l link) status() *network.LinkStatus {
 		Alias: l.Alias, Index: l.kernelIndex(), Type: nethelpers.LinkEther, Kind: l.Kind,
 		HardwareAddr: nethelpers.HardwareAddr(mac), MTU: 1500,
 		OperationalState: nethelpers.OperStateUp, LinkState: true,
+	}
+	if l.Down {
+		spec.OperationalState, spec.LinkState = nethelpers.OperStateDown, false
 	}
 	if l.MTU != 0 {
 		spec.MTU = uint32(l.MTU)

@@ -119,10 +119,19 @@ func (c *cluster) judgeReturn(s *store) {
 	if m == nil || !m.started() || m.etcdStore() != s {
 		return
 	}
-	if !s.Etcd.Supports(m.etcdVersion()) {
-		m.accuse(sim.QuorumLost, "came back with an etcd older than its data while the quorum depended on it")
-		s.AwayFor = ""
+	var how string
+	switch {
+	case !s.Etcd.Supports(m.etcdVersion()):
+		how = "with an etcd older than its data"
+	case len(m.ownAddresses()) == 0 && !slices.ContainsFunc(m.Session.Links, link.awaitsLease):
+		how = "without an address"
+	case slices.ContainsFunc(c.planes, func(peer *Machine) bool { return peer.etcdMember() != nil && !m.peersWith(peer) }):
+		how = "to firewalls that keep it from its peer"
+	default:
+		return
 	}
+	m.accuse(sim.QuorumLost, "came back "+how+" while the quorum depended on it")
+	s.AwayFor = ""
 }
 
 func (c *cluster) judgeQuorum(s *store, why cause) {

@@ -100,17 +100,21 @@ func (m *Machine) forwardTo(target string) (*Machine, error) {
 		return m, nil
 	}
 	addr, _ := netip.ParseAddr(target)
+	failure := "connect: no route to host"
 	for _, other := range m.cluster.machines {
 		segment, holds := other.holds(addr)
 		// Talos resolves the hostnames of the members that it has discovered.
 		found := holds && m.reaches(segment) || other.Settings.Hostname == target && m.discovers(other)
 		if found && other.configured() && other.answersTalos() {
-			return other, nil
+			if m.connect(other, constants.ApidPort) {
+				return other, nil
+			}
+			failure = "i/o timeout"
 		}
 	}
 	return nil, status.Errorf(codes.Unavailable,
-		`connection error: desc = "transport: Error while dialing: dial tcp %s:%d: connect: no route to host"`,
-		target, constants.ApidPort)
+		`connection error: desc = "transport: Error while dialing: dial tcp %s:%d: %s"`,
+		target, constants.ApidPort, failure)
 }
 
 // serve runs a handler on one target, under the faults that are armed. Told

@@ -170,6 +170,7 @@ func (m *Machine) apply(doc *document, cfg config.Provider, in *machineapi.Apply
 		s.Active, m.Disk.Config = nil, doc
 	}
 	s.ConfigVersion++
+	s.replyBy = time.Now().Add(replyTime)
 	m.configure()
 	m.settle()
 	return nil

@@ -15,6 +15,8 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/nethelpers"
 	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/talosve/talosve/internal/lab/sim"
 )
 
 // settings are what the simulation needs of a config. They are saved, so that
@@ -33,7 +35,8 @@ type settings struct {
 	ImageCmdline bool   `json:"imageCmdline,omitempty"`
 	Reboot       string `json:"reboot"`
 
-	Kubelet kubeletSettings `json:"kubelet"`
+	Firewall sim.Firewall    `json:"firewall,omitzero"`
+	Kubelet  kubeletSettings `json:"kubelet"`
 
 	// The rest is set on control planes.
 	APIPort     uint16        `json:"apiPort,omitempty"`
@@ -92,6 +95,7 @@ func (m *Machine) readSettings(cfg config.Provider) *settings {
 		KubePrism:    machine.Features().KubePrism().Enabled(),
 		ImageCmdline: machine.Install().GrubUseUKICmdline(),
 		Reboot:       rebootDigest(cfg),
+		Firewall:     readFirewall(cfg),
 	}
 	if cas := talosCAs(cfg); len(cas) > 0 {
 		s.Trust = digest(string(cas[0]))

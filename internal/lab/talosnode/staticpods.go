@@ -126,6 +126,9 @@ func (p *staticPod) want(wanted podSettings) {
 func (m *Machine) runPod(p *staticPod) {
 	profile := m.fleet.world.Profile
 	start := func(delay time.Duration) {
+		if p.Wanted.Name == apiServerPod {
+			m.hangUp(m.Settings.APIPort)
+		}
 		wanted := p.Wanted
 		p.Running, p.RunningVersion = &wanted, p.Version
 		p.ReplaceAt, p.StartedAt, p.ReadyAt = time.Time{}, time.Now(), time.Now().Add(delay)

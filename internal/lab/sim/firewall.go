@@ -1,0 +1,73 @@
+package sim
+
+import (
+	"net/netip"
+	"slices"
+)
+
+// Firewall is Talos's filter on incoming TCP. The zero value admits everything.
+type Firewall struct {
+	// Block closes the ports that no rule opens.
+	Block bool           `json:"block,omitempty"`
+	Rules []FirewallRule `json:"rules,omitempty"`
+}
+
+// FirewallRule names who may connect to some ports.
+type FirewallRule struct {
+	// Ports are inclusive ranges.
+	Ports   [][2]uint16    `json:"ports"`
+	Subnets []netip.Prefix `json:"subnets,omitempty"`
+	Except  []netip.Prefix `json:"except,omitempty"`
+}
+
+// Admits reports whether a new connection gets in. With Block one rule for the
+// port must name the source, and without it every rule for the port must.
+func (f Firewall) Admits(source netip.Addr, port uint16) bool {
+	hasPort := func(r [2]uint16) bool { return r[0] <= port && port <= r[1] }
+	hasSource := func(p netip.Prefix) bool { return p.Contains(source) }
+	for _, rule := range f.Rules {
+		named := slices.ContainsFunc(rule.Subnets, hasSource) && !slices.ContainsFunc(rule.Except, hasSource)
+		if slices.ContainsFunc(rule.Ports, hasPort) && named == f.Block {
+			return named
+		}
+	}
+	return !f.Block
+}
+
+// Keeps reports whether an established connection goes on. Only a firewall
+// that blocks by default has a rule for those.
+func (f Firewall) Keeps(source netip.Addr, port uint16) bool {
+	return f.Block || f.Admits(source, port)
+}
+
+// SetFirewall filters new connections to the address. The lab cannot know
+// where its user sits, so the outside counts as the last host of subnet.
+func (a *Address) SetFirewall(firewall Firewall, subnet netip.Prefix) {
+	a.net.mu.Lock()
+	defer a.net.mu.Unlock()
+	a.firewall, a.outside = firewall, lastHost(subnet)
+}
+
+// CutFiltered resets the connections that the firewall does not keep.
+func (a *Address) CutFiltered() {
+	a.net.mu.Lock()
+	defer a.net.mu.Unlock()
+	for c := range a.conns {
+		if !a.firewall.Keeps(c.remote.Addr(), c.local.Port()) {
+			c.reset()
+			delete(a.conns, c)
+		}
+	}
+}
+
+func lastHost(subnet netip.Prefix) netip.Addr {
+	if !subnet.IsValid() {
+		return netip.Addr{}
+	}
+	octets := subnet.Addr().AsSlice()
+	for bit := subnet.Bits(); bit < 8*len(octets); bit++ {
+		octets[bit/8] |= 0x80 >> (bit % 8)
+	}
+	broadcast, _ := netip.AddrFromSlice(octets)
+	return broadcast.Prev()
+}
