@@ -37,6 +37,9 @@ type session struct {
 	Active             *document `json:"active,omitempty"`
 	ConfigVersion      int       `json:"configVersion,omitempty"`
 	RebootingForConfig bool      `json:"rebootingForConfig,omitempty"`
+	// FromDisk holds until a config is stored, and StoredVersion counts those.
+	FromDisk      bool `json:"fromDisk,omitempty"`
+	StoredVersion int  `json:"storedVersion,omitempty"`
 	// Trial is set while a config is being tried.
 	Trial *trial `json:"trial,omitempty"`
 	// AtBoot is what the first config of this boot fixed.
@@ -87,6 +90,7 @@ func (m *Machine) boot(least time.Duration) {
 	if m.Disk.Image != nil {
 		s.Image = *m.Disk.Image
 	}
+	s.FromDisk = s.Configured
 	profile := m.fleet.world.Profile
 	s.Warm = s.Configured && m.Disk.Ephemeral.Joined
 	if s.Warm {

@@ -34,6 +34,8 @@ type Facts struct {
 	Volumes []string
 	// NeedsReboot means that some of the stored config has yet to take effect.
 	NeedsReboot bool
+	// Trying means that a config applied in TRY mode is due to be taken back.
+	Trying bool
 }
 
 // ClusterFacts is the lab's own view of the machines that share a CA.

@@ -163,7 +163,9 @@ func (m *Machine) machineType() []*configres.MachineType {
 
 func (m *Machine) machineConfigs() ([]resource.Resource, error) {
 	docs := map[resource.ID]*document{configres.ActiveID: m.activeConfig()}
-	if m.release() >= 10 {
+	versions := map[resource.ID]int{configres.ActiveID: m.Session.ConfigVersion + 1, configres.PersistentID: max(1, m.Session.StoredVersion)}
+	// The resource is a request to write, so a config read from disk has none.
+	if m.release() >= 10 && !m.Session.FromDisk {
 		docs[configres.PersistentID] = m.Disk.Config
 	}
 	var all []resource.Resource
@@ -175,7 +177,7 @@ func (m *Machine) machineConfigs() ([]resource.Resource, error) {
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, versioned(configres.NewMachineConfigWithID(cfg, id), m.Session.ConfigVersion+1))
+		all = append(all, versioned(configres.NewMachineConfigWithID(cfg, id), versions[id]))
 	}
 	return all, nil
 }

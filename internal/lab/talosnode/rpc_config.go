@@ -148,7 +148,8 @@ func (m *Machine) apply(doc *document, cfg config.Provider, in *machineapi.Apply
 	}
 	switch {
 	case reply.Mode == modeStaged || reply.Mode == modeReboot:
-		s.Active, m.Disk.Config = m.activeConfig(), doc
+		s.Active = m.activeConfig()
+		m.storeConfig(doc)
 		if reply.Mode == modeReboot {
 			s.RebootingForConfig = true
 			m.launch(sequence{Stage: runtime.MachineStageRebooting})
@@ -165,15 +166,23 @@ func (m *Machine) apply(doc *document, cfg config.Provider, in *machineapi.Apply
 		if in.GetTryModeTimeout() != nil {
 			timeout = in.GetTryModeTimeout().AsDuration()
 		}
+		reply.ModeDetails += "\nThe config is applied in 'try' mode and will be automatically reverted back in " + timeout.String()
+		// A second try falls back to the first, which then has no clock.
 		s.Trial, s.Active = &trial{Until: time.Now().Add(timeout), Before: s.Active}, doc
 	default:
-		s.Active, m.Disk.Config = nil, doc
+		s.Active = nil
+		m.storeConfig(doc)
 	}
 	s.ConfigVersion++
 	s.replyBy = time.Now().Add(replyTime)
 	m.configure()
 	m.settle()
 	return nil
+}
+
+func (m *Machine) storeConfig(doc *document) {
+	m.Disk.Config, m.Session.FromDisk = doc, false
+	m.Session.StoredVersion++
 }
 
 // leaveMaintenance takes the first config. It comes into effect once the reply
@@ -185,7 +194,8 @@ func (m *Machine) leaveMaintenance(doc *document, cfg config.Provider) error {
 			return status.Errorf(codes.InvalidArgument, "v1alpha1.Config: no disks matched the expression: %s", selector)
 		}
 	}
-	m.Disk.Config, m.Session.ConfigureAt = doc, time.Now().Add(replyTime)
+	m.storeConfig(doc)
+	m.Session.ConfigureAt = time.Now().Add(replyTime)
 	m.settle()
 	return nil
 }

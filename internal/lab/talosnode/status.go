@@ -149,6 +149,7 @@ func (m *Machine) Facts() Facts {
 		return facts
 	}
 	facts.NeedsReboot = s.AtBoot.Digest != m.Settings.Reboot || s.Active != nil && s.Trial == nil
+	facts.Trying = s.Trial != nil
 	facts.Volumes = slices.Clone(s.AtBoot.Mounts)
 	for _, v := range s.Volumes {
 		if v.Ready {
