@@ -31,10 +31,10 @@ func TestRealEtcdAgrees(t *testing.T) {
 			simulated, actual := newModel(), newRealCluster(t)
 			for _, s := range steps {
 				want := s.run(simulated)
-				// Only a step that is to succeed may be repeated: real etcd takes
-				// time over what the model does at once.
+				// Real etcd takes time over what the model does at once, so a step that
+				// it refused, and that thus changed nothing, is repeated.
 				got := s.run(actual)
-				for deadline := time.Now().Add(patience); want == nil && got != nil && time.Now().Before(deadline); {
+				for deadline := time.Now().Add(patience); got != nil && got.Error() != fmt.Sprint(want) && time.Now().Before(deadline); {
 					time.Sleep(200 * time.Millisecond)
 					got = s.run(actual)
 				}
