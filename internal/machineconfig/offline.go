@@ -50,12 +50,9 @@ func Offline(cluster *spec.Cluster, node string, bundle *pki.Bundle, factoryURL 
 
 // Check reports each patch that would fail on some node of a cluster created
 // now, once.
-func Check(cluster *spec.Cluster) []*PatchError { return CheckAt(cluster, "") }
-
-// CheckAt is Check for a cluster whose contract is known.
-func CheckAt(cluster *spec.Cluster, contract string) []*PatchError {
+func Check(cluster *spec.Cluster) []*PatchError {
 	shared := firstInput(cluster)
-	shared.Secrets, shared.Contract = placeholderSecrets(), cmp.Or(contract, shared.Contract)
+	shared.Secrets = placeholderSecrets()
 	var problems []*PatchError
 	checked := map[string]int{}
 	for group, node := range cluster.Nodes() {
