@@ -18,7 +18,7 @@ type trial struct {
 func (c trial) String() string { return fmt.Sprintf("%s/%s/%s", c.name, c.mishap.name, c.at) }
 
 func parseTrial(name string) (c trial, err error) {
-	mishaps := slices.Concat(kills, faults)
+	mishaps, operations := slices.Concat(kills, faults), slices.Concat(everyCall, someCalls)
 	if parts := strings.Split(name, "/"); len(parts) == 4 {
 		op := slices.IndexFunc(operations, func(op operation) bool { return op.name == parts[0] })
 		m := slices.IndexFunc(mishaps, func(m mishap) bool { return m.name == parts[1] })

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -31,9 +32,10 @@ func TestMain(m *testing.M) { rig.Main(m) }
 func TestCampaign(t *testing.T) {
 	first := freshSite(t)
 	first.Up()
+	first.Deploy("etcd", "snapshot", snapshotFile)
 	running := first.Freeze()
 
-	scope := cmp.Or(os.Getenv("TALOSVE_CHAOS"), quickSample)
+	scope := os.Getenv("TALOSVE_CHAOS")
 	var total tally
 	t.Cleanup(func() {
 		fmt.Print(total.String())
@@ -53,7 +55,12 @@ func TestCampaign(t *testing.T) {
 }
 
 // choose returns all cases, a sample of that many, or the ones that are named.
+// The quick sample spares itself the undisturbed runs of someCalls.
 func choose(t *testing.T, scope, running string) (trials []trial) {
+	operations := slices.Concat(everyCall, someCalls)
+	if scope == "" {
+		operations, scope = everyCall, quickSample
+	}
 	sample, err := strconv.Atoi(scope)
 	if err != nil && scope != "full" {
 		for name := range strings.FieldsSeq(scope) {
@@ -67,12 +74,14 @@ func choose(t *testing.T, scope, running string) (trials []trial) {
 	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("TALOSVE_CHAOS_SEED"), "1"), 10, 64)
 	require.NoError(t, err, "TALOSVE_CHAOS_SEED")
 	random := rand.New(rand.NewPCG(seed, 0))
-	for _, op := range operations {
+	for i, op := range operations {
 		writes, reads := spotsOf(op.trace(t, running))
 		all := shuffled(trialsOf(op, writes, reads, random), random)
 		fmt.Printf("%s: %d writes, %d reads, seed %d\n", op.name, len(writes), len(reads), seed)
 		if sample > 0 {
 			all = all[:min(len(all), (sample+len(operations)-1)/len(operations))]
+		} else if i >= len(everyCall) {
+			all = all[:min(len(all), casesOfSome)]
 		}
 		trials = append(trials, all...)
 	}
@@ -89,7 +98,7 @@ func (op operation) trace(t *testing.T, running string) (calls []sim.Call) {
 		calls = append(calls, call)
 		return false
 	}})
-	s.Deploy(op.command)
+	s.Deploy(op.args()...)
 	s.Lab.ClearFaults()
 	return calls
 }
@@ -104,7 +113,7 @@ func (c trial) run(s *rig.Site, result *outcome) {
 			c.mishap.do(s, <-started)
 		}
 	}})
-	deploy := c.mishap.begin(s, c.command)
+	deploy := c.mishap.begin(s, c.args())
 	started <- deploy
 	first := deploy.Finish()
 	s.Lab.ClearFaults()
@@ -123,7 +132,7 @@ func (c trial) run(s *rig.Site, result *outcome) {
 	}
 	// A run that claims success is taken at its word, and gets no second chance.
 	if first.Code != 0 {
-		second := s.Deploy(c.command)
+		second := s.Deploy(c.args()...)
 		defer func() {
 			if t.Failed() {
 				t.Logf("the second run:\n%s", second.Output())

@@ -56,13 +56,13 @@ func (m mishap) fits(call sim.Call) bool {
 func (m mishap) fatal() bool { return strings.HasPrefix(m.name, "kill") }
 
 // begin starts the run. Only a login by password has a ticket to expire.
-func (m mishap) begin(s *rig.Site, command string) *rig.Process {
+func (m mishap) begin(s *rig.Site, args []string) *rig.Process {
 	if m.effect != sim.ExpiredTicket {
-		return s.Begin(command)
+		return s.Begin(args...)
 	}
 	access := s.Lab.Access()
 	vars := append(s.LabVars(), "PROXMOX_VE_API_TOKEN=", "PROXMOX_VE_USERNAME="+access.Username, "PROXMOX_VE_PASSWORD="+access.Password)
-	return s.Start(vars, rig.Binary, command, "--yes", "--env", s.Env)
+	return s.Start(vars, rig.Binary, append(args, "--yes", "--env", s.Env)...)
 }
 
 func killDeploy(s *rig.Site, deploy *rig.Process) { assert.NoError(s.T, deploy.Process.Kill()) }

@@ -1,7 +1,9 @@
 package chaos
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -11,8 +13,11 @@ import (
 )
 
 const (
-	oldTalos, newTalos   = "v1.13.8", "v1.13.9"
-	oldMemory, newMemory = 4096, 6144
+	oldTalos, newTalos           = "v1.13.8", "v1.13.9"
+	oldMemory, newMemory         = 4096, 6144
+	oldKubernetes, newKubernetes = "v1.34.3", "v1.35.2"
+	// snapshotFile is in the frozen running cluster's folder.
+	snapshotFile = "snapshot"
 )
 
 // operation is a command with its starting point, and what must come of it.
@@ -22,16 +27,21 @@ type operation struct {
 	fresh bool
 	// edit is merged into the values, below the key cluster.
 	edit string
+	// dead nodes are failed first.
+	dead []string
 
-	nodes, members   []string
-	talos            string
-	memory, restarts int
+	nodes, members    []string
+	talos, kubernetes string
+	memory, restarts  int
+	// disturbed nodes may be rebuilt, or restarted more than once.
+	disturbed []string
 }
 
 // everyNode is the smallest cluster with a quorum to keep and a worker to drain.
 var everyNode = []string{"t-cp-1", "t-cp-2", "t-cp-3", "t-worker-1"}
 
-var operations = []operation{
+// everyCall are the operations that are disturbed at each of their writes.
+var everyCall = []operation{
 	{name: "create", command: "up", fresh: true, nodes: everyNode, members: everyNode[:3], talos: oldTalos, memory: oldMemory},
 	{
 		name: "upgrade", command: "up",
@@ -46,6 +56,31 @@ var operations = []operation{
 	},
 	{name: "destroy", command: "destroy"},
 }
+
+// someCalls are the operations of which even the full campaign takes a sample.
+var someCalls = []operation{
+	{
+		name: "reconfigure", command: "up", edit: "kubernetes_version: " + newKubernetes + ", dns_servers: [192.0.2.53]",
+		nodes: everyNode, members: everyNode[:3], talos: oldTalos, kubernetes: newKubernetes, memory: oldMemory,
+	},
+	{
+		name: "endpoint", command: "up", edit: "vip: 192.0.2.101",
+		nodes: everyNode, members: everyNode[:3], talos: oldTalos, memory: oldMemory,
+	},
+	{
+		name: "replace", command: "replace t-cp-1",
+		nodes: everyNode, members: everyNode[:3], talos: oldTalos, memory: oldMemory, disturbed: everyNode[:1],
+	},
+	{
+		name: "restore", command: "etcd restore " + snapshotFile, dead: everyNode[:2],
+		nodes: everyNode, members: everyNode[:3], talos: oldTalos, memory: oldMemory, disturbed: everyNode[:3],
+	},
+}
+
+// casesOfSome is the size of that sample, for each of them.
+const casesOfSome = 30
+
+func (op operation) args() []string { return strings.Fields(op.command) }
 
 // patience keeps a busy machine from passing for a dead node.
 var patience = []string{
@@ -69,6 +104,9 @@ func (op operation) site(t *testing.T, running string) *rig.Site {
 	s := rig.Thaw(t, running)
 	s.Vars = patience
 	s.EditCluster(op.edit)
+	for _, name := range op.dead {
+		s.Fail(name)
+	}
 	return s
 }
 
@@ -82,6 +120,10 @@ func (op operation) converged(s *rig.Site, before lab.Report) {
 		assert.True(t, vm.Running && vm.Ready, "%s is not in service", vm.Name)
 		assert.Equal(t, op.talos, vm.TalosVersion, "Talos of %s", vm.Name)
 		assert.Equal(t, op.memory, vm.Memory, "memory of %s", vm.Name)
+		assert.Equal(t, cmp.Or(op.kubernetes, oldKubernetes), vm.KubernetesVersion, "Kubernetes of %s", vm.Name)
+		if slices.Contains(op.disturbed, vm.Name) {
+			continue
+		}
 		assert.Equal(t, op.restarts, vm.Restarts, "restarts of %s", vm.Name)
 		kept := slices.ContainsFunc(before.VMs, func(old lab.VM) bool { return old.UUID == vm.UUID })
 		assert.True(t, kept || op.fresh, "%s was rebuilt", vm.Name)
@@ -98,6 +140,7 @@ func (op operation) converged(s *rig.Site, before lab.Report) {
 
 	assert.Len(t, after.Disks, disksPerVM*len(op.nodes), "disks")
 	assert.Equal(t, 1, after.Bootstraps, "bootstraps")
+	assert.Equal(t, op.name == "restore", after.Restores > 0, "restores")
 	assert.ElementsMatch(t, op.members, after.EtcdMembers, "etcd members")
 	assert.ElementsMatch(t, op.nodes, after.KubernetesNodes, "Kubernetes Nodes")
 	for _, name := range after.KubernetesNodes {
