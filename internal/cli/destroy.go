@@ -11,7 +11,10 @@ import (
 
 	"github.com/talosve/talosve/internal/cli/progress"
 	"github.com/talosve/talosve/internal/engine"
+	"github.com/talosve/talosve/internal/ident"
+	"github.com/talosve/talosve/internal/lifecycle"
 	"github.com/talosve/talosve/internal/plan"
+	"github.com/talosve/talosve/internal/proxmox"
 )
 
 func (a *app) destroyCommand() *cobra.Command {
@@ -32,6 +35,7 @@ func (t *target) destroy(ctx context.Context) error {
 	state, err := t.stack.Export(ctx)
 	if errors.Is(err, engine.ErrNoStack) || err == nil && state.Empty {
 		fmt.Fprintln(t.stdout, "Nothing to destroy.")
+		t.warnOfNamesakes(ctx)
 		return nil
 	}
 	if err != nil {
@@ -54,6 +58,8 @@ func (t *target) destroy(ctx context.Context) error {
 		}
 		op.nodes = len(record.Machines)
 		t.showDoomed(record)
+	} else {
+		t.warnOfNamesakes(ctx)
 	}
 	if err := t.confirm(ctx, "\nDestroy "+t.ref.Stack()+" and all data in it?"); err != nil {
 		return err
@@ -69,6 +75,24 @@ func (t *target) destroy(ctx context.Context) error {
 	}
 	fmt.Fprintf(t.stdout, "Destroyed %s.\n", t.ref.Stack())
 	return nil
+}
+
+// warnOfNamesakes keeps an empty stack from passing for a cluster that is gone.
+// It is a courtesy, and says nothing when Proxmox cannot be asked.
+func (t *target) warnOfNamesakes(ctx context.Context) {
+	client, err := lifecycle.ConnectProxmox(t.settings)
+	if err != nil || t.values == nil {
+		return
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(ctx, t.settings.Timeouts.Probe)
+	defer cancel()
+	inventory, err := client.Inventory(ctx)
+	tag := ident.Owner{Cluster: t.values.Cluster.Name}.NameTag()
+	if err == nil && slices.ContainsFunc(inventory.Guests, func(g proxmox.Guest) bool { return slices.Contains(g.Tags, tag) }) {
+		t.warn(fmt.Sprintf("Proxmox has guests tagged %s, which this stack does not hold and so leaves alone. "+
+			"Check the backend; if the state is lost, take them back with `deploy adopt`", tag))
+	}
 }
 
 // checkUnprotected goes by the values. It takes valid ones to lift protection.

@@ -39,8 +39,9 @@ func (t *target) operate(ctx context.Context, op operation, drive func(engine.Ru
 	})()
 
 	server, err := provider.Serve(serving, provider.Options{
-		Settings: func(string) (settings.Settings, error) { return t.settings, nil },
-		Request:  op.request,
+		Settings:    func(string) (settings.Settings, error) { return t.settings, nil },
+		Request:     op.request,
+		Unprotected: t.values != nil && !t.values.Cluster.Protect,
 		OnPlan: func(_ context.Context, p *plan.Plan) error {
 			if op.onPlan == nil {
 				return nil

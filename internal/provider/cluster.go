@@ -106,6 +106,10 @@ func (s *provider) deleteCluster(ctx context.Context, req p.DeleteRequest) error
 	if err != nil {
 		return err
 	}
+	// Health is protected too, but only once an update has got as far as Health.
+	if record.Cluster.Protect && !s.Unprotected {
+		return fmt.Errorf("cluster %s is protected, so no machine was deleted: to destroy it, set `protect: false` and run an update", record.Cluster.Name)
+	}
 	resolved, err := s.settings(req.Urn)
 	if err != nil {
 		return err

@@ -33,6 +33,9 @@ const (
 type Options struct {
 	Settings func(stack string) (settings.Settings, error)
 	Request  lifecycle.Request
+	// Unprotected says that the values no longer protect the cluster, whatever
+	// the last update stored.
+	Unprotected bool
 
 	// OnPlan hears each plan before anything changes, and can stop the update.
 	OnPlan func(context.Context, *plan.Plan) error

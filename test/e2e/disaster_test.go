@@ -142,6 +142,7 @@ func TestLostStateNeverMakesASecondCluster(t *testing.T) {
 	require.NoError(t, os.RemoveAll(state))
 	s.Fails("up", "already has machines", "t-cp-1", "deploy adopt")
 	s.Fails("etcd restore ours", "--secrets")
+	assert.Contains(t, s.Deploy("destroy").Stderr, "guests tagged talosve-t")
 
 	// The state of another cluster, whose machines are not in this lab.
 	require.NoError(t, os.RemoveAll(state))

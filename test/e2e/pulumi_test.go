@@ -167,6 +167,22 @@ func TestPlainPulumiCreatesAndDestroys(t *testing.T) {
 	assert.Empty(t, s.Report().VMs)
 }
 
+func TestProtectionHoldsAfterAFailedUpdate(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	s.EditCluster("protect: true")
+	s.EditGroup("worker", "memory: 8192")
+	s.EditCluster(`rollout: {gates: {shut: {command: ["false"], timeout: 1s}}}`)
+	s.Fails("up", "gate shut")
+
+	newPlainPulumi(s, inCheckout(t, ".")).fails("destroy --yes --skip-preview --stack test.t", "is protected")
+	assert.Len(t, s.Report().KubernetesNodes, 5)
+
+	s.EditCluster("rollout: null")
+	s.Up()
+	assert.Equal(t, 1, s.Report().Bootstraps)
+}
+
 // The example is a module of its own, whose provider the engine starts directly.
 func TestOwnProgramSurvivesAKilledEngine(t *testing.T) {
 	t.Parallel()
