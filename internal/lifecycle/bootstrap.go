@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/talosve/talosve/internal/plan"
+	"github.com/talosve/talosve/internal/talos"
 	"github.com/talosve/talosve/internal/wait"
 )
 
@@ -21,6 +22,9 @@ func (r *Run) bootstrap(ctx context.Context) error {
 		return err
 	}
 	first := r.target.ControlPlanes()[0].Name
+	if err := r.about(first, r.checkKubernetesExists(ctx, r.target.ControlPlanes()[0])); err != nil {
+		return err
+	}
 	r.emit(Working, "etcd", "bootstrapping %s", first)
 
 	// The look and the call are repeated together, and always on the same node.
@@ -79,6 +83,24 @@ func (r *Run) refreshUnborn(ctx context.Context, w *plan.World, m plan.Member) e
 		return err
 	}
 	return r.apply(ctx, m.Name, config)
+}
+
+// checkKubernetesExists has a control plane pull the images that it needs anyway.
+// Until etcd exists, a version that was never released costs only another `up`.
+func (r *Run) checkKubernetesExists(ctx context.Context, m plan.Member) error {
+	w := r.view()
+	config, err := r.target.Render(m, w.Machines[m.Name], r.target.ForNewNodes(w))
+	if err != nil {
+		return err
+	}
+	r.emit(Working, m.Name, "pulling Kubernetes %s", r.target.Cluster.KubernetesVersion)
+	return wait.Until(ctx, r.settings.Timeouts.Ready, "its Kubernetes images", func(ctx context.Context) error {
+		err := r.node(m.Name).PullImages(ctx, config)
+		if talos.NoSuchImage(err) {
+			return wait.Final(fmt.Errorf("%w. Check kubernetes_version and any registry mirror, and run `deploy up` again", err))
+		}
+		return err
+	})
 }
 
 func (r *Run) allEmpty(w *plan.World) error {

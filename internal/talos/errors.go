@@ -49,6 +49,9 @@ func NotSent(err error) bool {
 	return ok || errors.Is(err, ErrInMaintenance) || errors.Is(err, ErrForeign)
 }
 
+// NoSuchImage reports whether a pull failed because the registry lacks the image.
+func NoSuchImage(err error) bool { return status.Code(err) == codes.NotFound }
+
 func mentions(err error, phrases ...string) bool {
 	for _, phrase := range phrases {
 		if strings.Contains(err.Error(), phrase) {

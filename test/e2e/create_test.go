@@ -151,6 +151,11 @@ func TestEachFailureIsOneMessageAndTheNextUpCompletes(t *testing.T) {
 	assert.Zero(t, s.Report().Bootstraps, "a silent control plane might hold etcd")
 	s.Lab.Fleet().ClearTraps("")
 
+	s.Lab.Fleet().SetTrap(talosnode.Trap{Symptom: talosnode.Unpublished, Image: "v1.34.99"})
+	s.EditCluster("kubernetes_version: v1.34.99")
+	fails(nil, "v1.34.99", "Check kubernetes_version")
+	s.EditCluster("kubernetes_version: v1.34.3")
+
 	s.Up()
 	assert.Equal(t, 1, s.Report().Bootstraps)
 	assert.Len(t, s.Report().KubernetesNodes, 5)
