@@ -36,7 +36,7 @@ func (r *Run) convergeControlPlanes(ctx context.Context) error {
 			}
 		}
 	}
-	return r.rollGroup(ctx, members, 1)
+	return r.rollGroup(ctx, plan.HolderLast(members, r.vipHolder(ctx)), 1)
 }
 
 func (r *Run) joinControlPlane(ctx context.Context, m plan.Member) error {

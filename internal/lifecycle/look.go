@@ -168,3 +168,20 @@ func (c *Cluster) kubeNodes(ctx context.Context) map[string]kube.Node {
 	}
 	return nodes
 }
+
+// vipHolder names the control plane that holds a VIP of the cluster, if any does.
+func (c *Cluster) vipHolder(ctx context.Context) (holder string) {
+	for _, name := range c.target.ControlPlaneNames() {
+		if holder != "" || !c.sight(name).Configured() || !slices.ContainsFunc(c.vips, netip.Addr.IsValid) {
+			continue
+		}
+		_ = c.briefly(ctx, func(ctx context.Context) error { // a node that does not say holds nothing that we know of
+			addresses, err := c.node(name).Addresses(ctx)
+			if slices.ContainsFunc(addresses, func(address netip.Addr) bool { return slices.Contains(c.vips, address) }) {
+				holder = name
+			}
+			return err
+		})
+	}
+	return holder
+}

@@ -26,7 +26,7 @@ func (r *Run) recarry(ctx context.Context, role spec.Role, what string, change f
 }
 
 func (r *Run) recarryEach(ctx context.Context, members []plan.Member, limit int, what string, change func(*plan.Carried)) error {
-	return each(members, limit, func(m plan.Member) error {
+	return each(plan.HolderLast(members, r.vipHolder(ctx)), limit, func(m plan.Member) error {
 		err := r.recarryNode(ctx, m, what, change)
 		r.gate.fail(err)
 		return r.about(m.Name, err)

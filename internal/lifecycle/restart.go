@@ -17,8 +17,13 @@ var errOldBoot = errors.New("it is still on its old boot")
 func (r *Run) restart(ctx context.Context, m plan.Member, work plan.Work) error {
 	node, running := r.node(m.Name), r.sight(m.Name).Talos.Version
 	if work.Rendered != nil && (work.Config.Changed || work.Resume) {
+		config := work.Rendered
+		if work.Config.NeedsTrial() {
+			// Nothing takes back what a node boots with, so this is tried afterwards.
+			config = r.sight(m.Name).Talos.Config
+		}
 		err := r.persist(ctx, r.settings.Timeouts.Settle, "it to take its config", func(ctx context.Context) error {
-			return node.Stage(ctx, work.Rendered)
+			return node.Stage(ctx, config)
 		})
 		// A config that only the new Talos understands is applied once that runs.
 		if err != nil && work.Upgrade == "" {

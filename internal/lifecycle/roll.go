@@ -72,11 +72,11 @@ func (r *Run) change(ctx context.Context, m plan.Member, work plan.Work) error {
 		}
 	}
 
-	applied, err := r.settleConfig(ctx, m, work.Resume)
+	soak, err := r.settleConfig(ctx, m, work.Resume)
 	if err != nil {
 		return err
 	}
-	if err := r.awaitBack(ctx, m, applied); err != nil {
+	if err := r.awaitBack(ctx, m, soak); err != nil {
 		return err
 	}
 	if err := r.setMetadata(ctx, m); err != nil {
@@ -91,7 +91,7 @@ func (r *Run) change(ctx context.Context, m plan.Member, work plan.Work) error {
 
 // settleConfig applies whatever of its config a node still lacks. A resumed node
 // gets it regardless, which discards what an interrupted run had staged.
-func (r *Run) settleConfig(ctx context.Context, m plan.Member, resumed bool) (applied bool, err error) {
+func (r *Run) settleConfig(ctx context.Context, m plan.Member, resumed bool) (soak bool, err error) {
 	sight, err := r.awaitTalos(ctx, m.Name)
 	if err != nil {
 		return false, err
@@ -113,6 +113,11 @@ func (r *Run) settleConfig(ctx context.Context, m plan.Member, resumed bool) (ap
 	case difference.NeedsReboot:
 		// Only a node that could not take this config before it booted gets here.
 		return true, r.restart(ctx, m, plan.Work{Rendered: config, Config: difference})
+	case difference.NeedsTrial():
+		if err := r.tryConfig(ctx, m, config); err != nil {
+			return false, err
+		}
+		return false, r.apply(ctx, m.Name, config)
 	case difference.Changed || resumed:
 		return difference.Changed, r.apply(ctx, m.Name, config)
 	}
@@ -135,16 +140,18 @@ func (r *Run) apply(ctx context.Context, name string, config []byte) error {
 	})
 }
 
-// soakShare turns the settle time-out into how long a node is watched after a
-// live change, which takes a moment to break anything: 5 s by default.
-const soakShare = 24
+// soak is how long a node is watched after a live change, which takes a moment
+// to break anything: 5 s by default.
+func (r *Run) soak() time.Duration { return r.settings.Timeouts.Settle / 24 }
+
+var errUnsoaked = errors.New("it has not been watched for long enough")
 
 // awaitBack waits until a node is healthy on its present boot and config.
 func (r *Run) awaitBack(ctx context.Context, m plan.Member, soak bool) error {
 	r.emit(Working, m.Name, "waiting for it to be healthy")
 	earliest := time.Now()
 	if soak {
-		earliest = earliest.Add(r.settings.Timeouts.Settle / soakShare)
+		earliest = earliest.Add(r.soak())
 	}
 	return wait.Until(ctx, r.settings.Timeouts.Ready, "it to be healthy", func(ctx context.Context) error {
 		w := r.lookAt(ctx, m.Name)
@@ -152,7 +159,7 @@ func (r *Run) awaitBack(ctx context.Context, m plan.Member, soak bool) error {
 			return err
 		}
 		if time.Now().Before(earliest) {
-			return errors.New("it has not been watched for long enough")
+			return errUnsoaked
 		}
 		return r.briefly(ctx, func(ctx context.Context) error { return r.current(ctx, w, m) })
 	})

@@ -107,7 +107,7 @@ func (c *Cluster) describe(ctx context.Context, w *plan.World) *Status {
 		status.Problems = append(status.Problems, "the Kubernetes API does not answer at the endpoint: "+err.Error())
 	}
 	if vip := c.target.Cluster.VIP; vip.IsValid() {
-		status.VIP, status.VIPHolder = vip.String(), c.vipHolder(ctx, w)
+		status.VIP, status.VIPHolder = vip.String(), w.VIPHolder
 	}
 	status.Healthy = len(status.Problems) == 0
 	return status
@@ -146,20 +146,4 @@ func (c *Cluster) nodeStatus(w *plan.World, m plan.Member) NodeStatus {
 		status.Etcd = "follower"
 	}
 	return status
-}
-
-func (c *Cluster) vipHolder(ctx context.Context, w *plan.World) (holder string) {
-	for _, name := range c.target.ControlPlaneNames() {
-		if !w.Machines[name].Configured() {
-			continue
-		}
-		_ = c.briefly(ctx, func(ctx context.Context) error { // a node that does not say holds nothing that we know of
-			addresses, err := c.node(name).Addresses(ctx)
-			if slices.Contains(addresses, c.target.Cluster.VIP) {
-				holder = name
-			}
-			return err
-		})
-	}
-	return holder
 }

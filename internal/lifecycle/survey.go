@@ -38,7 +38,7 @@ func (c *Cluster) surveyMachines(ctx context.Context, inventory proxmox.Inventor
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	w.Inventory, w.Strays, w.RouterErr = inventory, strays, routerErr
+	w.Inventory, w.Strays, w.RouterErr, w.VIPHolder = inventory, strays, routerErr, c.vipHolder(ctx)
 
 	c.established = c.established || w.HasEtcd()
 	c.needsReady = c.target.Cluster.CNI == spec.Flannel

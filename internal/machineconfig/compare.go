@@ -21,9 +21,15 @@ import (
 // Difference is what applying one config over another would do.
 type Difference struct {
 	Changed, NeedsReboot bool
+	// Network is set when the change could take the node off the network.
+	Network bool
 	// Diff is a unified diff without secrets. A changed secret shows as changed.
 	Diff string
 }
+
+// NeedsTrial reports whether the change is to be tried before it is kept. Talos
+// can take back only what needs no reboot.
+func (d Difference) NeedsTrial() bool { return d.Network && !d.NeedsReboot }
 
 // Compare judges two configs by their meaning, not their layout.
 func Compare(have, want []byte) (Difference, error) {
@@ -53,7 +59,25 @@ func Compare(have, want []byte) (Difference, error) {
 		return Difference{}, fmt.Errorf("comparing Talos configs: %w", err)
 	}
 	diff = strings.TrimPrefix(diff, "--- a\n+++ b\n")
-	return Difference{Changed: true, NeedsReboot: reboot, Diff: diff}, nil
+	network := !reflect.DeepEqual(before.networking(), after.networking())
+	return Difference{Changed: true, NeedsReboot: reboot, Network: network, Diff: diff}, nil
+}
+
+// networking is all that a config says of links, routes, names and the firewall.
+type networking struct {
+	section   *network
+	documents []document.Document
+}
+
+func (c *config) networking() networking {
+	networkTypes := reflect.TypeFor[networkdoc.RuleConfigV1Alpha1]().PkgPath()
+	found := networking{section: c.peekNetwork()}
+	for _, doc := range c.documents {
+		if reflect.Indirect(reflect.ValueOf(doc)).Type().PkgPath() == networkTypes {
+			found.documents = append(found.documents, doc)
+		}
+	}
+	return found
 }
 
 // Redact masks a config's secrets, and all of any document that we do not know.

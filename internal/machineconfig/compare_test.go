@@ -51,6 +51,29 @@ func TestWhichChangesNeedAReboot(t *testing.T) {
 	}
 }
 
+func TestWhichChangesAreTriedFirst(t *testing.T) {
+	const firewall = "apiVersion: v1alpha1\nkind: NetworkDefaultActionConfig\ningress: block"
+	for name, c := range map[string]struct {
+		edit  func(*Input)
+		tried bool
+	}{
+		"firewall":              {nodePatch(firewall), true},
+		"bridge":                {nodePatch("machine: {network: {interfaces: [{interface: br0, bridge: {interfaces: [eth1]}}]}}"), true},
+		"DNS":                   {func(in *Input) { in.Node.DNSServers = nil }, true},
+		"firewall and a reboot": {nodePatch("machine: {udev: {rules: [x]}}\n---\n" + firewall), false},
+		"sysctl":                {nodePatch("machine: {sysctls: {a: b}}"), false},
+		"another document":      {nodePatch("apiVersion: v1alpha1\nkind: WatchdogTimerConfig\ndevice: /dev/watchdog0"), false},
+		"installer":             {func(in *Input) { in.Installer = "next" }, false},
+	} {
+		before, after := render(t, input("1.13", spec.Worker)), render(t, input("1.13", spec.Worker, c.edit))
+		for _, pair := range [][2][]byte{{before, after}, {after, before}} {
+			difference, err := Compare(pair[0], pair[1])
+			require.NoError(t, err, name)
+			assert.Equal(t, c.tried, difference.NeedsTrial(), name)
+		}
+	}
+}
+
 func TestLayoutIsNoChange(t *testing.T) {
 	text := render(t, input("1.13", spec.ControlPlane, loaded))
 	roots, err := splitDocuments(text)

@@ -3,6 +3,7 @@ package plan
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/talosve/talosve/components/spec"
@@ -94,4 +95,15 @@ func (t *Target) admitWorker(w *World, name string, how Disruption, busy map[str
 			member.Group.Name, member.Group.MaxUnavailable, strings.Join(out, ", "))
 	}
 	return nil
+}
+
+// HolderLast orders a rollout. Talos leaves the VIP on a node whose API server
+// crashes, so a change has to prove itself on the others first. The VIP then
+// also moves only once.
+func HolderLast(members []Member, vipHolder string) []Member {
+	holder := slices.IndexFunc(members, func(m Member) bool { return m.Name == vipHolder })
+	if holder < 0 {
+		return members
+	}
+	return slices.Concat(members[:holder], members[holder+1:], members[holder:holder+1])
 }

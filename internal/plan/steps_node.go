@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/talosve/talosve/components/spec"
+	"github.com/talosve/talosve/internal/machineconfig"
 	"github.com/talosve/talosve/internal/proxmox"
 	"github.com/talosve/talosve/internal/stage"
 	"github.com/talosve/talosve/internal/talos"
@@ -37,7 +38,7 @@ func (d *decision) turnOf(m Member) turn {
 
 func (d *decision) planNodes(turns ...turn) {
 	for _, turn := range turns {
-		for _, m := range d.Select(func(m Member) bool { return d.turnOf(m) == turn }) {
+		for _, m := range HolderLast(d.Select(func(m Member) bool { return d.turnOf(m) == turn }), d.world.VIPHolder) {
 			if step, ok := d.nodeStep(m); ok {
 				d.add(step, d.nodeStages(m)...)
 			}
@@ -172,9 +173,20 @@ func (w Work) details(sight Sight) []string {
 	note(w.Remedy != "", string(w.Remedy))
 	note(w.Upgrade != "" && w.PowerCycles() && !talos.HasLifecycleAPI(sight.Talos.Version),
 		"one drain but two boots: before 1.13 an upgrade reboots by itself, which applies no hardware")
-	note(w.Config.NeedsReboot, "Talos config (needs a reboot):")
-	note(w.Config.Changed && !w.Config.NeedsReboot, "Talos config:")
+	note(w.Config.Changed, "Talos config"+costOf(w.Config)+":")
 	return details
+}
+
+func costOf(config machineconfig.Difference) string {
+	switch {
+	case config.NeedsTrial():
+		return " (put back if the node goes silent)"
+	case config.Network:
+		return " (needs a reboot, so its network settings cannot be tried first)"
+	case config.NeedsReboot:
+		return " (needs a reboot)"
+	}
+	return ""
 }
 
 func describe(changes []proxmox.Change, suffix string) []string {

@@ -33,6 +33,8 @@ type World struct {
 	// ManifestsRevision is the Kubernetes version that the bootstrap manifests
 	// were last brought to by an upgrade, if any was.
 	ManifestsRevision string
+	// VIPHolder is the control plane that was seen to hold the VIP, if any was.
+	VIPHolder string
 
 	// Established is set when the stack knows that etcd was once bootstrapped.
 	Established bool

@@ -53,6 +53,15 @@ type Node struct {
 // Node returns the node at address.
 func (c *Client) Node(address netip.Addr) *Node { return &Node{client: c, address: address} }
 
+// Disconnect makes the next call open a new connection. One that is established
+// can outlive a firewall rule that admits no other.
+func (n *Node) Disconnect() {
+	if l := n.client.kept(n.address); l != nil {
+		n.client.forget(n.address, l)
+		l.release()
+	}
+}
+
 // once makes a call that is not safe to repeat.
 func (n *Node) once(ctx context.Context, what string, call func(*link) error) error {
 	_, err := n.client.use(ctx, n.address, trusted(call))

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"net/netip"
 	"strings"
+	"time"
 
 	"github.com/siderolabs/talos/pkg/machinery/api/common"
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
 	"github.com/siderolabs/talos/pkg/machinery/constants"
 	"github.com/siderolabs/talos/pkg/machinery/resources/network"
+	"google.golang.org/protobuf/types/known/durationpb"
 )
 
 // Apply makes config the active one, without a reboot. Before Talos 1.14, a
@@ -17,6 +19,17 @@ import (
 func (n *Node) Apply(ctx context.Context, config []byte) error {
 	return n.repeatable(ctx, "applying the config", func(l *link) error {
 		return l.apply(ctx, config, machine.ApplyConfigurationRequest_NO_REBOOT)
+	})
+}
+
+// Try makes config the active one for so long, unless Apply makes it stay. It is
+// not safe to repeat: Talos would then go back to the config of the first try.
+func (n *Node) Try(ctx context.Context, config []byte, revertAfter time.Duration) error {
+	return n.once(ctx, "trying the config", func(l *link) error {
+		_, err := l.machine.ApplyConfiguration(ctx, &machine.ApplyConfigurationRequest{
+			Data: config, Mode: machine.ApplyConfigurationRequest_TRY, TryModeTimeout: durationpb.New(revertAfter),
+		})
+		return err
 	})
 }
 

@@ -38,8 +38,9 @@ func TestANodeThatDoesNotComeBackHaltsTheRollout(t *testing.T) {
 	s.Lab.Fleet().SetTrap(talosnode.Trap{Symptom: talosnode.NeverBoots, BelowMemoryMiB: 4096})
 	s.EditGroup("cp", `memory: 3072`)
 	s.EditGroup("worker", `memory: 8192`)
+	first := turns(s)[0]
 	for range 2 {
-		impatient(s, "t-cp-1", "no other node is touched")
+		impatient(s, first, "no other node is touched")
 		assert.Len(t, s.Restarts(), 1)
 	}
 
@@ -47,34 +48,36 @@ func TestANodeThatDoesNotComeBackHaltsTheRollout(t *testing.T) {
 	s.EditGroup("worker", `memory: 4096`)
 	roll(s)
 	assert.Len(t, s.Restarts(), 1, "the others never noticed")
-	assert.True(t, s.VM("t-cp-1").Ready)
+	assert.True(t, s.VM(first).Ready)
 	assert.Empty(t, s.Cordoned())
 }
 
 func TestABadTalosIsRolledBack(t *testing.T) {
 	t.Parallel()
 	s := rig.Running(t)
-	s.Lab.Fleet().SetTrap(talosnode.Trap{Symptom: talosnode.RollsBack, Node: "t-cp-1"})
+	first := turns(s)[0]
+	s.Lab.Fleet().SetTrap(talosnode.Trap{Symptom: talosnode.RollsBack, Node: first})
 	s.EditCluster(`talos_version: v1.14.3`)
-	s.Fails("up", "t-cp-1", "rolled back")
+	s.Fails("up", first, "rolled back")
 	assert.Len(t, s.Restarts(), 1)
 	assert.Empty(t, s.Cordoned())
 
 	s.Lab.Fleet().ClearTraps("")
 	s.Lab.Fleet().SetTrap(talosnode.Trap{Symptom: talosnode.NeverReady, Version: "v1.14.3"})
-	impatient(s, "t-cp-1", "no other node is touched")
+	impatient(s, first, "no other node is touched")
 	s.EditCluster(`talos_version: v1.13.9`)
 	roll(s)
 	assert.Len(t, s.Restarts(), 1)
-	assert.Equal(t, "v1.13.9", s.VM("t-cp-1").TalosVersion)
+	assert.Equal(t, "v1.13.9", s.VM(first).TalosVersion)
 }
 
 func TestAHalfDoneKubernetesUpgradeIsTakenBack(t *testing.T) {
 	t.Parallel()
 	s := rig.Running(t)
-	s.Inject(lab.Fault{Match: "ApplyConfiguration", Target: "t-cp-2", Effect: sim.BrokenReply, Times: -1})
+	second := turns(s)[1]
+	s.Inject(lab.Fault{Match: "ApplyConfiguration", Target: second, Effect: sim.BrokenReply, Times: -1})
 	s.EditCluster(`kubernetes_version: v1.35.2`)
-	s.Fails("up", "t-cp-2", "No other node is touched")
+	s.Fails("up", second, "No other node is touched")
 	s.Lab.ClearFaults()
 
 	s.EditCluster(`kubernetes_version: v1.34.3`)
@@ -150,4 +153,64 @@ func TestUserGatesComeBetweenNodes(t *testing.T) {
 	s.Fails("up", "t-worker-2", "gate log")
 	assert.Equal(t, map[string]int{"t-worker-1": 1}, s.Restarts())
 	assert.Empty(t, s.Cordoned())
+}
+
+const (
+	firewall = `{apiVersion: v1alpha1, kind: NetworkDefaultActionConfig, ingress: block}`
+	openTCP  = `{apiVersion: v1alpha1, kind: NetworkRuleConfig, name: lan, portSelector: {ports: [1-65535], protocol: tcp}, ingress: [{subnet: 192.0.2.0/24}]}`
+)
+
+func TestAPatchThatCutsANodeOffIsPutBack(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	applies := writes(s, "ApplyConfiguration")
+	s.EditCluster(`patches: [` + firewall + `]`)
+	impatient(s, "went silent", "put back")
+	assert.Len(t, targets(applies()), 1)
+
+	// A restart that is due anyway must not make the patch stay.
+	s.EditCluster(`patches: null`)
+	s.EditGroup("worker", `memory: 8192, max_unavailable: 2, patches: [`+firewall+`]`)
+	impatient(s, "went silent", "put back")
+	assert.Empty(t, s.Cordoned())
+
+	s.EditGroup("worker", `patches: [`+firewall+`, `+openTCP+`]`)
+	s.Inject(lab.Fault{Match: "ApplyConfiguration", Target: "t-worker-1", Effect: sim.Unreachable})
+	roll(s)
+	for _, machine := range s.Lab.Fleet().Machines() {
+		assert.False(t, machine.Facts().Trying, "%s would lose its config", machine.Facts().Name)
+	}
+}
+
+func TestAPatchThatBreaksAComponentIsTakenBack(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	s.Lab.Fleet().SetTrap(talosnode.Trap{Symptom: talosnode.RejectsFlag, Flag: "typo"})
+	holder := turns(s)[2]
+	for _, patch := range []string{`{cluster: {apiServer: {extraArgs: {typo: x}}}}`, `{machine: {kubelet: {extraArgs: {typo: x}}}}`} {
+		applies, stop := writes(s, "ApplyConfiguration"), s.WatchAPI()
+		s.EditGroup("cp", `patches: [`+patch+`]`)
+		impatient(s, "no other node is touched")
+		s.EditGroup("cp", `patches: null`)
+		s.Up()
+		assert.Zero(t, stop(), "requests to the endpoint that failed in a row")
+		touched := targets(applies())
+		assert.Len(t, touched, 1)
+		assert.NotContains(t, touched, holder)
+	}
+	s.Settled()
+	assert.Empty(t, s.Restarts())
+}
+
+func TestANodeThatIsSilentAtItsTurnIsNotCalledDone(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	s.EditGroup("worker", `nodes: {"3": {ip: 192.0.2.23/24}}`)
+	s.Up()
+
+	s.Inject(lab.Fault{Match: "ApplyConfiguration", Target: "t-worker-1", Do: func(sim.Call) { s.Fail("t-worker-2") }})
+	s.Inject(lab.Fault{Match: "ApplyConfiguration", Target: "t-worker-3", Do: func(sim.Call) { s.Recover("t-worker-2") }})
+	s.EditGroup("worker", `patches: [{machine: {sysctls: {vm.swappiness: "1"}}}]`)
+	s.Fails("up", "t-worker-2 did not answer when its turn came")
+	roll(s)
 }

@@ -62,8 +62,9 @@ func TestCtrlCFinishesOrUncordonsTheNodeAtHand(t *testing.T) {
 	interrupt(lab.Fault{API: sim.Kubernetes, Match: "/pods"})
 	assert.Empty(t, s.Restarts(), "a drain is abandoned")
 
+	first := turns(s)[0]
 	interrupt(lab.Fault{API: sim.Proxmox, Match: "/status/shutdown"})
-	assert.Equal(t, map[string]int{"t-cp-1": 1}, s.Restarts(), "a restart is seen through, and no other begun")
+	assert.Equal(t, map[string]int{first: 1}, s.Restarts(), "a restart is seen through, and no other begun")
 	isWhole(s)
 
 	s.Up()

@@ -86,7 +86,10 @@ func (e *editor) editSome() {
 		case 4:
 			inGroup(`memory: %s`, e.pick("4096", "6144", "8192"))
 		case 5:
-			inGroup(`talos_version: %s`, e.pick("v1.13.9", "v1.14.3"))
+			// Control planes do not go back: etcd has converted its data.
+			if version := e.pick("v1.13.9", "v1.14.3"); group == "worker" || version == "v1.14.3" {
+				inGroup(`talos_version: %s`, version)
+			}
 		case 6:
 			if !upgraded && e.kubernetes < 36 {
 				e.kubernetes, upgraded = e.kubernetes+1, true

@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"maps"
+	"net/netip"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -24,6 +26,13 @@ func everyNode(restarts int) map[string]int {
 		all[name] = restarts
 	}
 	return all
+}
+
+// turns lists the stock control planes in the order of a rollout: the one that
+// holds the VIP now comes last.
+func turns(s *rig.Site) []string {
+	holder := s.Lab.Fleet().Cluster(s.Name).VIPs[netip.MustParseAddr("192.0.2.100")]
+	return append(slices.DeleteFunc(slices.Clone(stockNodes[:3]), func(name string) bool { return name == holder }), holder)
 }
 
 func uuids(s *rig.Site) (all []string) {
@@ -50,10 +59,14 @@ func TestTalosUpgradesInPlace(t *testing.T) {
 	assert.Equal(t, map[string]int{"t-worker-2": 1}, s.Restarts(), "the canary alone")
 
 	s.EditCluster(`talos_version: v1.14.3, rollout: {keep_snapshots: 1}`)
-	installs := writes(s, "LifecycleService/Upgrade")
-	assert.Contains(t, roll(s).Stdout, "Talos v1.13.9 -> v1.14.3")
-	assert.Equal(t, []string{"t-cp-1", "t-cp-2", "t-cp-3", "t-worker-1"}, targets(installs()))
+	installs, order := writes(s, "LifecycleService/Upgrade"), append(turns(s), "t-worker-1")
+	assert.Regexp(t, "(?s)"+strings.Join(order, ".*Talos v1.13.9 -> v1.14.3.*"), roll(s).Stdout)
+	assert.Equal(t, order, targets(installs()))
 	assert.Equal(t, everyNode(1), s.Restarts())
+
+	s.EditCluster(`talos_version: v1.13.9`)
+	s.Fails("up", "t-cp-1", "cannot start on the data of etcd 3.7")
+	s.EditCluster(`talos_version: v1.14.3`)
 
 	schematic := s.VM("t-cp-1").Schematic
 	s.EditCluster(`image: {extensions: [siderolabs/iscsi-tools]}`)
@@ -98,14 +111,15 @@ func TestKubernetesUpgradesWithoutReboots(t *testing.T) {
 	s.EditCluster(`kubernetes_version: v1.35.2`)
 	s.EditGroup("worker", `nodes: {"3": {ip: 192.0.2.23/24}}`)
 	progress := roll(s).Stderr
-	at := func(text string) int {
-		require.Contains(t, progress, text)
-		return strings.Index(progress, text)
+	var positions []int
+	for _, step := range []string{
+		`t-cp-\d: kube-apiserver v1.35.2`, `t-cp-\d: kube-controller-manager`, `t-cp-\d: kube-scheduler`, `t-cp-\d: kubelet`, `t-worker-\d: kubelet`,
+	} {
+		found := regexp.MustCompile(step).FindAllStringIndex(progress, -1)
+		require.Len(t, found, 3, step)
+		positions = append(positions, found[0][0], found[2][0])
 	}
-	assert.IsIncreasing(t, []int{
-		at("t-cp-3: kube-apiserver v1.35.2"), at("t-cp-1: kube-controller-manager"), at("t-cp-1: kube-scheduler"),
-		at("t-cp-3: kubelet"), at("t-worker-1: kubelet"), at("bootstrap manifests"),
-	})
+	assert.IsIncreasing(t, append(positions, strings.LastIndex(progress, "bootstrap manifests")))
 
 	s.EditCluster(`patches: [{machine: {sysctls: {net.core.somaxconn: "4096"}}}]`)
 	assert.Contains(t, roll(s).Stdout, `net.core.somaxconn: "4096"`)
