@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -52,16 +53,35 @@ func (c *Client) ApplyManifests(ctx context.Context, objects []*unstructured.Uns
 	})
 }
 
-// ManifestsRevision returns what ApplyManifests last recorded, or nothing.
+// ManifestsRevision returns what ApplyManifests last recorded. Until it has, that
+// is the version of kube-proxy, or nothing.
 func (c *Client) ManifestsRevision(ctx context.Context) (string, error) {
 	record, err := c.typed.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, revisionConfigMap, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		return "", nil
+		return c.proxyVersion(ctx)
 	}
 	if err != nil {
 		return "", fmt.Errorf("reading the manifests' revision: %w", err)
 	}
 	return record.Data[revisionKey], nil
+}
+
+var versionTag = regexp.MustCompile(`:(v1\.\d+\.\d+[^@]*)`)
+
+func (c *Client) proxyVersion(ctx context.Context) (string, error) {
+	proxy, err := c.typed.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, "kube-proxy", metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return "", nil
+	}
+	if err != nil {
+		return "", fmt.Errorf("reading kube-proxy's version: %w", err)
+	}
+	for _, container := range proxy.Spec.Template.Spec.Containers {
+		if tag := versionTag.FindStringSubmatch(container.Image); tag != nil {
+			return tag[1], nil
+		}
+	}
+	return "", nil
 }
 
 func applyOrder(object *unstructured.Unstructured) int {

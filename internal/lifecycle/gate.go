@@ -68,11 +68,11 @@ func (g *gate) leave(name string, err error) {
 func (r *Run) gated(ctx context.Context, name string, how plan.Disruption, step func(*plan.World) error) (err error) {
 	defer func() { r.gate.leave(name, err) }()
 
-	if !r.lookAt(ctx, name).Down(name, r.role(name)) {
+	if w := r.lookAt(ctx, name); !w.Down(name, r.role(name)) {
 		if r.gate.shut() {
 			return ErrHalted
 		}
-		if err := r.passUserGates(ctx, name); err != nil {
+		if err := r.awaitUserGates(ctx, w, name, how); err != nil {
 			return err
 		}
 		if r.role(name) == spec.ControlPlane {

@@ -25,7 +25,7 @@ func (r *Run) outside(w *plan.World, m plan.Member) bool {
 }
 
 func (r *Run) condemned(name string) bool {
-	return r.plan.Work(name).Rebuild && !r.created.has(name)
+	return r.plan.Work(name).Rebuild && !r.created.has(name) && !r.reprieved.has(name)
 }
 
 // join gives a machine its first config, having rebuilt it if it is condemned.

@@ -22,8 +22,9 @@ func (r *Run) upgradeKubernetes(ctx context.Context) error {
 	for m, carried := range r.carriedBy {
 		behind = behind || slices.ContainsFunc(plan.Components(m.Role(), carried.Kubernetes), func(v string) bool { return v != want })
 	}
-	if revision := r.surveyed.ManifestsRevision; !behind && (revision == "" || revision == want) {
-		return nil
+	revision, err := r.manifestsRevision(ctx)
+	if err != nil || !behind && (revision == "" || revision == want) {
+		return err
 	}
 	// Without an API server this is a way back from a broken one, and goes on.
 	if r.kubeNodes(ctx) != nil {
@@ -61,6 +62,18 @@ func (r *Run) upgradeKubernetes(ctx context.Context) error {
 	}
 	r.emit(Done, "kubernetes", "at %s", want)
 	return nil
+}
+
+// manifestsRevision asks again after a restore, which brings back the snapshot's.
+func (r *Run) manifestsRevision(ctx context.Context) (revision string, err error) {
+	if r.restore == nil {
+		return r.surveyed.ManifestsRevision, nil
+	}
+	err = r.persistKube(ctx, "the Kubernetes API", func(ctx context.Context) (err error) {
+		revision, err = r.kube.ManifestsRevision(ctx)
+		return err
+	})
+	return revision, err
 }
 
 // takingBack reports whether the API servers are ahead of the wanted version.

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/talosve/talosve/components/spec"
 	"github.com/talosve/talosve/internal/kube"
 	"github.com/talosve/talosve/internal/plan"
 	"github.com/talosve/talosve/internal/talos"
@@ -137,13 +136,9 @@ func (c *Cluster) lease(ctx context.Context, sight *plan.Sight) (netip.Addr, err
 	return c.proxmox.GuestAddress(ctx, sight.Guest.Ref, sight.VM.MACs[0], c.vips)
 }
 
-// etcdMembers asks the first of these machines that follows a leader.
+// etcdMembers asks the first of these machines that can speak for etcd.
 func (c *Cluster) etcdMembers(ctx context.Context, w *plan.World, machines []string) (members []talos.Member) {
-	for _, name := range slices.Sorted(slices.Values(machines)) {
-		etcd := w.Machines[name].Etcd
-		if c.role(name) != spec.ControlPlane || etcd == nil || etcd.Leader == 0 || etcd.Learner {
-			continue
-		}
+	for _, name := range c.target.Witnesses(w, machines) {
 		err := c.briefly(ctx, func(ctx context.Context) (err error) {
 			members, err = c.node(name).EtcdMembers(ctx)
 			return err

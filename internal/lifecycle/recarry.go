@@ -7,11 +7,12 @@ import (
 
 	"github.com/talosve/talosve/components/spec"
 	"github.com/talosve/talosve/internal/plan"
+	"github.com/talosve/talosve/internal/wait"
 )
 
 // recarry changes what the nodes of one role carry, live and behind the gate:
 // control planes one at a time, workers as fast as their groups allow. A node
-// that is out of sight is passed over, and a later run finds it behind.
+// that the plan knew to be out of sight is passed over, and a later run finds it behind.
 func (r *Run) recarry(ctx context.Context, role spec.Role, what string, change func(*plan.Carried)) error {
 	for _, group := range r.target.Cluster.Groups {
 		if group.Role != role {
@@ -37,9 +38,9 @@ func (r *Run) recarryNode(ctx context.Context, m plan.Member, what string, chang
 	if r.gate.shut() {
 		return ErrHalted
 	}
-	sight := r.observe(ctx, m.Name)
-	if !sight.Configured() {
-		return context.Cause(ctx)
+	sight, err := r.sightForTurn(ctx, m.Name)
+	if err != nil || !sight.Configured() {
+		return err
 	}
 	carried, err := plan.CarriedBy(sight)
 	if err != nil {
@@ -80,6 +81,19 @@ func (r *Run) recarryNode(ctx context.Context, m plan.Member, what string, chang
 		r.emit(Done, m.Name, "%s", what)
 		return r.kube.Release(ctx, m.Name)
 	})
+}
+
+// sightForTurn insists on hearing from a node that the run counts on. To pass it
+// over would put the next component ahead of its own.
+func (r *Run) sightForTurn(ctx context.Context, name string) (sight plan.Sight, err error) {
+	expected := r.surveyed.Machines[name].Configured() || r.joined.has(name) || r.started.has(name)
+	err = wait.Until(ctx, r.settings.Timeouts.Settle, "it to answer", func(ctx context.Context) error {
+		if sight = r.observe(ctx, name); expected && !r.target.Parked(sight) {
+			return sight.Silence()
+		}
+		return ctx.Err()
+	})
+	return sight, err
 }
 
 func (r *Run) awaitKubelet(ctx context.Context, name, version string) error {

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -58,6 +59,10 @@ func (r *Run) clearControlPlanes(ctx context.Context) error {
 		sight := r.sight(name)
 		var err error
 		switch {
+		case wanted && r.condemned(name) && !sight.Tagged(plan.CondemnedTag) && r.answersSoon(ctx, name):
+			r.reprieved.add(name)
+		case ctx.Err() != nil:
+			err = context.Cause(ctx)
 		case wanted && r.condemned(name) && sight.VM != nil:
 			if err = r.deleteVM(ctx, name); err == nil {
 				err = r.createVM(ctx, m)
@@ -73,11 +78,20 @@ func (r *Run) clearControlPlanes(ctx context.Context) error {
 	})
 }
 
+// answersSoon tells a node that is booting, as an interrupted restore leaves
+// them, from one that hangs.
+func (r *Run) answersSoon(ctx context.Context, name string) bool {
+	r.emit(Working, name, "waiting for it to answer")
+	return wait.Until(ctx, r.settings.Timeouts.Settle, "it to answer", func(ctx context.Context) error {
+		return r.observe(ctx, name).Silence()
+	}) == nil
+}
+
 // wipeEtcd empties every control plane that answers. One that is back early can
 // rejoin the others before they have gone, so it repeats until all are empty.
 func (r *Run) wipeEtcd(ctx context.Context) error {
 	const rounds = 3
-	for range rounds {
+	for round := 0; ; round++ {
 		var holders []string
 		w := r.lookAtMachines(ctx, r.target.ControlPlaneNames()...)
 		for _, name := range r.target.ControlPlaneNames() {
@@ -85,20 +99,33 @@ func (r *Run) wipeEtcd(ctx context.Context) error {
 				holders = append(holders, name)
 			}
 		}
-		if len(holders) == 0 {
+		switch {
+		case len(holders) == 0:
 			return nil
+		case round == rounds:
+			return fmt.Errorf("the control planes rejoined the old etcd after each of %d wipes: stop all but one in Proxmox, and run the restore again", rounds)
 		}
-		err := each(holders, fanOut, func(name string) error {
-			r.emit(Working, name, "wiping etcd")
-			return r.about(name, r.bootAgain(ctx, name, func(ctx context.Context) error {
-				return r.node(name).Reset(ctx, talos.WipeEphemeral)
-			}))
-		})
-		if err != nil {
+		if err := each(holders, fanOut, func(name string) error { return r.about(name, r.wipe(ctx, name)) }); err != nil {
 			return err
 		}
 	}
-	return fmt.Errorf("the control planes rejoined the old etcd after each of %d wipes: stop all but one in Proxmox, and run the restore again", rounds)
+}
+
+// wipe empties one control plane, and waits until it can tell what it holds:
+// its API is back well before its disk is mounted.
+func (r *Run) wipe(ctx context.Context, name string) error {
+	r.emit(Working, name, "wiping etcd")
+	err := r.bootAgain(ctx, name, func(ctx context.Context) error { return r.node(name).Reset(ctx, talos.WipeEphemeral) })
+	if err != nil {
+		return err
+	}
+	return wait.Until(ctx, r.settings.Timeouts.Boot, "it to show whether it holds etcd", func(ctx context.Context) error {
+		sight := r.observe(ctx, name)
+		if etcd := sight.Talos.Etcd; !etcd.Empty && !etcd.HasData {
+			return cmp.Or(sight.Silence(), fmt.Errorf("its etcd service is in state %q", etcd.Service))
+		}
+		return nil
+	})
 }
 
 // forgetDeparted deletes the Nodes that the snapshot brought back from the past.

@@ -82,11 +82,27 @@ func (r *Run) change(ctx context.Context, m plan.Member, work plan.Work) error {
 	if err := r.setMetadata(ctx, m); err != nil {
 		return err
 	}
-	if left, err := r.target.Upgrade(m, r.sight(m.Name).Talos); err != nil || left != "" && work.Upgrade != "" {
-		return errors.Join(err, fmt.Errorf("%w, and no other node is touched: it came back still needing %s. "+
-			"Look at its console or `talosctl dmesg`, or put the old values back", errRolledBack, left))
+	return r.verifyTalos(ctx, m, work)
+}
+
+// verifyTalos checks which Talos a node has come back with.
+func (r *Run) verifyTalos(ctx context.Context, m plan.Member, work plan.Work) error {
+	left, err := r.target.Upgrade(m, r.sight(m.Name).Talos)
+	switch {
+	case err != nil || left == "":
+		return err
+	case work.Upgrade != "":
+		return fmt.Errorf("%w, and no other node is touched: it came back still needing %s. "+
+			"Look at its console or `talosctl dmesg`, or put the old values back", errRolledBack, left)
+	case work.Rendered == nil:
+		return nil // it was silent, so this is news: its group's turn sees to it
 	}
-	return nil
+	// It booted what an abandoned upgrade had installed, and is still drained.
+	work = plan.Work{Upgrade: left}
+	if err := r.install(ctx, m, work); err != nil {
+		return err
+	}
+	return r.change(ctx, m, work)
 }
 
 // settleConfig applies whatever of its config a node still lacks. A resumed node

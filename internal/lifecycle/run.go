@@ -28,10 +28,16 @@ type Run struct {
 		sync.Mutex
 		saved bool
 	}
+	parking struct {
+		sync.Mutex
+		begun bool
+	}
 	// registered holds the schematics that the Image Factory has been told of.
 	registered sync.Map
 	// created, started and joined name the nodes to which this run has done so.
 	created, started, joined nameSet
+	// reprieved names the condemned nodes that answered after all.
+	reprieved nameSet
 	// passedOver names the nodes that were silent when their turn came.
 	passedOver nameSet
 }

@@ -11,13 +11,38 @@ import (
 
 	"github.com/talosve/talosve/components/spec"
 	"github.com/talosve/talosve/internal/pki"
+	"github.com/talosve/talosve/internal/plan"
 	"github.com/talosve/talosve/internal/wait"
 )
 
 // gateOutputShown is how much of a failing gate's output ends up in its error.
 const gateOutputShown = 400
 
-// passUserGates waits for the user's own checks before a node is disturbed.
+// awaitUserGates waits for the user's own checks before a node is disturbed, but
+// not where our own work keeps them failing: a storage system is not healthy
+// while one of its nodes is cordoned.
+func (r *Run) awaitUserGates(ctx context.Context, w *plan.World, name string, how plan.Disruption) error {
+	switch {
+	case w.Nodes[name].Claimed:
+		return nil // they held when it was begun
+	case w.Nodes == nil && !w.KubernetesIsHidden():
+		return nil // this is a way back from a broken API server
+	case how != plan.Park:
+		return r.passUserGates(ctx, name)
+	}
+
+	// A host goes as a whole, so they are passed once for all its nodes.
+	r.parking.Lock()
+	defer r.parking.Unlock()
+	if !r.parking.begun && !w.BeingParked(w.Machines[name].Guest.Host) {
+		if err := r.passUserGates(ctx, name); err != nil {
+			return err
+		}
+	}
+	r.parking.begun = true
+	return nil
+}
+
 func (r *Run) passUserGates(ctx context.Context, node string) error {
 	for _, gate := range r.target.Cluster.Rollout.Gates {
 		r.emit(Working, node, "waiting for gate %s", gate.Name)

@@ -23,6 +23,8 @@ type Difference struct {
 	Changed, NeedsReboot bool
 	// Network is set when the change could take the node off the network.
 	Network bool
+	// APIServer is set when the change restarts the node's API server.
+	APIServer bool
 	// Diff is a unified diff without secrets. A changed secret shows as changed.
 	Diff string
 }
@@ -59,8 +61,11 @@ func Compare(have, want []byte) (Difference, error) {
 		return Difference{}, fmt.Errorf("comparing Talos configs: %w", err)
 	}
 	diff = strings.TrimPrefix(diff, "--- a\n+++ b\n")
-	network := !reflect.DeepEqual(before.networking(), after.networking())
-	return Difference{Changed: true, NeedsReboot: reboot, Network: network, Diff: diff}, nil
+	return Difference{
+		Changed: true, NeedsReboot: reboot, Diff: diff,
+		Network:   !reflect.DeepEqual(before.networking(), after.networking()),
+		APIServer: !reflect.DeepEqual(before.cluster.APIServerConfig, after.cluster.APIServerConfig),
+	}, nil
 }
 
 // networking is all that a config says of links, routes, names and the firewall.

@@ -34,6 +34,9 @@ func (t *Target) Admit(w *World, name string, how Disruption, busy map[string]bo
 	if w.dark() && !w.Down(name, role) {
 		return errDark
 	}
+	if how != Reconfigure && w.KubernetesIsHidden() {
+		return errors.New("it cannot be drained: the Kubernetes API runs, but does not answer this machine on port 6443")
+	}
 	if role == spec.ControlPlane {
 		return t.admitControlPlane(w, name, how, busy)
 	}

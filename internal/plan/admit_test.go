@@ -65,6 +65,18 @@ func TestGateKeepsTheWorkersBudget(t *testing.T) {
 	assert.ErrorContains(t, admit("w1"), "cannot be drained")
 }
 
+func TestAControlPlaneGoesUndrainedOnlyWhenTheAPIIsBroken(t *testing.T) {
+	s := newScene(t, 1, 0)
+	s.world.Nodes = nil
+	assert.ErrorContains(t, s.target().Admit(s.world, "cp1", Interrupt, nil), "cannot be drained")
+	assert.NoError(t, s.target().Admit(s.world, "cp1", Reconfigure, nil))
+
+	sight := s.world.Machines["cp1"]
+	sight.Talos.Unmet = []string{"staticPods: kube-apiserver"}
+	s.world.Machines["cp1"] = sight
+	assert.NoError(t, s.target().Admit(s.world, "cp1", Interrupt, nil))
+}
+
 func TestSilenceIsNotDeath(t *testing.T) {
 	s := newScene(t, 1, 1)
 	s.mute("w1")

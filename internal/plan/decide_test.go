@@ -55,24 +55,31 @@ func TestADeadControlPlaneCanBeSwappedInOneEdit(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for want, spoil := range map[string]func(*scene){
-		"cp1 cannot be removed":                        func(s *scene) { s.kill("cp3").drop("cp1") },
-		"cp1 cannot be taken down":                     func(s *scene) { s.kill("cp3").setTalos("v1.14.3") },
-		"cp1 cannot be replaced":                       func(s *scene) { s.kill("cp3").intent.Replace = "cp1" },
-		"cp4 cannot join":                              func(s *scene) { s.kill("cp3").add(0, "cp4", 14) },
-		"w1 cannot be drained":                         func(s *scene) { s.kill("w2").setTalos("v1.14.3") },
-		"etcd has lost quorum":                         func(s *scene) { s.kill("cp2", "cp3").drop("w1") },
-		"would leave w2":                               func(s *scene) { s.kill("w2").desired.KubernetesVersion = "v1.35.0" },
-		"skip a minor version from v1.13.9":            func(s *scene) { s.setTalos("v1.15.0") },
-		"skip a minor version from v1.34.3":            func(s *scene) { s.desired.KubernetesVersion = "v1.36.0" },
-		"talos_version v1.12.6 is an unsupported":      func(s *scene) { s.setTalos("v1.12.6") },
-		"kubernetes_version v1.33.0 is an unsupported": func(s *scene) { s.desired.KubernetesVersion = "v1.33.0" },
-		"cannot be renamed":                            func(s *scene) { s.desired.Name = "d" },
-		"cluster.cni":                                  func(s *scene) { s.desired.CNI = spec.Cilium },
-		"cluster.pod_subnets":                          func(s *scene) { s.desired.PodSubnets = []netip.Prefix{netip.MustParsePrefix("10.1.0.0/16")} },
-		"w1 cannot change its role":                    func(s *scene) { s.desired.Groups[1].Role = spec.ControlPlane },
-		"w1 from 192.0.2.21 to":                        func(s *scene) { s.desired.Groups[1].Nodes[0] = machineAt("w1", 29) },
-		"w3 would take the address":                    func(s *scene) { s.drop("w1"); s.add(1, "w3", 21) },
-		"would remove every control plane":             func(s *scene) { s.desired.Groups[0].Nodes = nil; s.add(0, "cp9", 19) },
+		"cp1 cannot be removed":                             func(s *scene) { s.kill("cp3").drop("cp1") },
+		"cp1 cannot be taken down":                          func(s *scene) { s.kill("cp3").setTalos("v1.14.3") },
+		"cp1 cannot be replaced":                            func(s *scene) { s.kill("cp3").intent.Replace = "cp1" },
+		"cp4 cannot join":                                   func(s *scene) { s.kill("cp3").add(0, "cp4", 14) },
+		"w1 cannot be drained":                              func(s *scene) { s.kill("w2").setTalos("v1.14.3") },
+		"etcd has lost quorum":                              func(s *scene) { s.kill("cp2", "cp3").drop("w1") },
+		"would leave w2":                                    func(s *scene) { s.kill("w2").desired.KubernetesVersion = "v1.35.0" },
+		"skip a minor version from v1.13.9":                 func(s *scene) { s.setTalos("v1.15.0") },
+		"skip a minor version from v1.34.3":                 func(s *scene) { s.desired.KubernetesVersion = "v1.36.0" },
+		"talos_version v1.12.6 is an unsupported":           func(s *scene) { s.setTalos("v1.12.6") },
+		"kubernetes_version v1.33.0 is an unsupported":      func(s *scene) { s.desired.KubernetesVersion = "v1.33.0" },
+		"cannot be renamed":                                 func(s *scene) { s.desired.Name = "d" },
+		"cluster.cni":                                       func(s *scene) { s.desired.CNI = spec.Cilium },
+		"cluster.pod_subnets":                               func(s *scene) { s.desired.PodSubnets = []netip.Prefix{netip.MustParsePrefix("10.1.0.0/16")} },
+		"w1 cannot change its role":                         func(s *scene) { s.desired.Groups[1].Role = spec.ControlPlane },
+		"w1 from 192.0.2.21 to":                             func(s *scene) { s.desired.Groups[1].Nodes[0] = machineAt("w1", 29) },
+		"w3 would take the address":                         func(s *scene) { s.drop("w1"); s.add(1, "w3", 21) },
+		"would remove every control plane":                  func(s *scene) { s.desired.Groups[0].Nodes = nil; s.add(0, "cp9", 19) },
+		"the VIP would take the address 192.0.2.21 from w1": func(s *scene) { s.drop("w1"); s.desired.VIP = netip.MustParseAddr("192.0.2.21") },
+		"w3 would take the address 192.0.2.99, which is still the VIP": func(s *scene) {
+			s.desired.VIP = netip.MustParseAddr("192.0.2.99")
+			s.reconfigure()
+			s.desired.VIP = s.desired.VIP.Next()
+			s.add(1, "w3", 99)
+		},
 		"does not hold their keys": func(s *scene) {
 			s.world.Inventory.Guests = []proxmox.Guest{{Name: "c-cp-1", Tags: []string{"talosve-c", "talosve-id-00000000"}}}
 		},
@@ -180,4 +187,47 @@ func TestMaintenanceNeedsQuorumWithoutTheHost(t *testing.T) {
 		}
 		assert.ErrorContains(t, s.plan().Err(), "reboot the host in Proxmox", "%+v", c)
 	}
+}
+
+func TestThePlanSaysWhenTooFewControlPlanesServe(t *testing.T) {
+	s := newScene(t, 3, 0).kill("cp3")
+	s.drop("cp3")
+	assert.False(t, s.plan().APIAway())
+	s.setTalos("v1.14.3")
+	assert.True(t, s.plan().APIAway(), "the dead one leaves first, and two are left to restart")
+
+	for controlPlanes, away := range map[int]bool{1: true, 3: false} {
+		s := newScene(t, controlPlanes, 0)
+		s.desired.Patches = []spec.Patch{{Content: "machine: {sysctls: {a: b}}"}}
+		assert.False(t, s.plan().APIAway())
+		s.desired.Patches = []spec.Patch{{Content: "cluster: {apiServer: {extraArgs: {v: '2'}}}"}}
+		assert.Equal(t, away, s.plan().APIAway())
+	}
+}
+
+func TestTheHolderOfTheVIPGoesLast(t *testing.T) {
+	s := newScene(t, 3, 1)
+	s.world.VIPHolder = "cp1"
+	s.setTalos("v1.14.3")
+	assert.Equal(t, []string{"upgrade cp2", "upgrade cp3", "upgrade cp1", "upgrade w1"}, outline(s.plan()))
+}
+
+func TestOfTwoEtcdsNeitherIsWipedUnasked(t *testing.T) {
+	s := newScene(t, 3, 0)
+	for name, status := range map[string]talos.EtcdStatus{"cp1": {MemberID: 9, Leader: 9}, "cp2": {MemberID: 2, Leader: 2}, "cp3": {MemberID: 3, Leader: 2}} {
+		*s.world.Machines[name].Etcd = status
+	}
+	all := []string{"cp1", "cp2", "cp3"}
+	assert.Equal(t, []string{"cp2", "cp3", "cp1"}, s.target().Witnesses(s.world, all))
+
+	s.world.Members = s.world.Members[1:]
+	assert.ErrorContains(t, s.plan().Err(), "cp1 runs an etcd of its own")
+	assert.Empty(t, s.plan().Work("cp1").Remedy)
+	s.intent.Replace = "cp1"
+	assert.NoError(t, s.plan().Err())
+
+	s.intent.Replace = ""
+	s.drop("cp2")
+	s.drop("cp3")
+	assert.Equal(t, all, s.target().Witnesses(s.world, all), "those that depart have no say")
 }

@@ -31,7 +31,9 @@ func (d *decision) refuseIdentityChanges() {
 	for _, m := range d.Members() {
 		d.refuseNodeChanges(m)
 		d.refuseTakenPlace(m)
+		d.refuseHost(m)
 	}
+	d.refuseSharedVIP()
 }
 
 // refuseNamesakes stops a stack that lost its state from building a second
@@ -193,44 +195,6 @@ func (d *decision) nodesMeant(group spec.Group) string {
 		return ""
 	}
 	return text
-}
-
-// refuseTakenPlace keeps a new node off what is still in use: removals come last.
-func (d *decision) refuseTakenPlace(m Member) {
-	_, known := d.previous.Machines[m.Name]
-	if known && !d.world.Machines[m.Name].Blank() {
-		return
-	}
-	for _, name := range d.Departing() {
-		leaving, sight := d.Record.Machines[name], d.world.Machines[name]
-		if sight.Presence == Absent {
-			continue
-		}
-		const twoEdits = "Give it another, or remove %[3]s with one `up` and add %[1]s with the next"
-		switch {
-		case m.Address.IsValid() && m.Address.Addr() == leaving.Address.Addr():
-			d.refuse("%s would take the address %s from %s, which leaves only after new nodes have joined. "+twoEdits, m.Name, m.Address.Addr(), name)
-			return
-		case m.VM != nil && m.VM.ID != 0 && m.VM.ID == sight.Guest.ID:
-			d.refuse("%s would take the VM id %d from %s, which leaves only after new nodes have joined. "+twoEdits, m.Name, m.VM.ID, name)
-			return
-		}
-	}
-	if m.VM == nil || d.world.Machines[m.Name].Presence != Absent {
-		return
-	}
-	for _, guest := range d.world.Inventory.Guests {
-		if guest.ID == m.VM.ID && !d.world.Machines[m.Name].Unfinished {
-			d.refuse("%s is pinned to vm_id %d, which is %q on %s. That guest is not ours and is left alone: choose another id",
-				m.Name, guest.ID, guest.Name, guest.Host)
-		}
-	}
-	if host := m.VM.Host; host != d.Intent.Unpark && inMaintenance(host, d.world.Inventory) {
-		d.refuse("%s is pinned to %s, which is in maintenance: run `deploy maintenance %[2]s --done`, or choose another pve_node", m.Name, host)
-	}
-	if d.Record.Machines[m.Name].Host == "" {
-		d.refuse("%s has no host to go to: none of pve_cluster.nodes %v is online and out of maintenance", m.Name, d.Cluster.Proxmox.Hosts)
-	}
 }
 
 // SameCluster reports whether two descriptions mean the same. Where a local

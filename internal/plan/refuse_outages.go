@@ -47,11 +47,24 @@ func (d *decision) refuseIntent() {
 			}
 		}
 	}
+	if d.Intent.Restore && d.world.RouterErr == nil {
+		d.refuseRestore()
+	}
+}
+
+// refuseRestore looks at the control planes that cannot be asked to wipe themselves.
+func (d *decision) refuseRestore() {
+	const rebuild = "Wait for it, or if it really is dead delete its VM in Proxmox; then run the restore again"
 	for _, m := range d.ControlPlanes() {
-		sight := d.world.Machines[m.Name]
-		if d.Intent.Restore && !sight.Configured() && !d.work[m.Name].mends() && d.world.RouterErr == nil {
-			d.refuse("%s cannot be wiped (%v), and would come back with the old etcd. Bring it back, or remove it from the values",
-				m.Name, d.world.TalosTrouble(m.Name))
+		sight, work := d.world.Machines[m.Name], d.work[m.Name]
+		switch {
+		case sight.Configured() || sight.Tagged(CondemnedTag):
+		case !work.mends():
+			d.refuse("%s cannot be wiped (%v), and would come back with the old etcd. Bring it back, or remove it from the values", m.Name, sight.Silence())
+		case work.Rebuild && d.world.dark():
+			d.refuse("%s does not answer, and nor does any other node: check the way to them (routes, firewall, the proxy setting). %s", m.Name, rebuild)
+		case work.Rebuild && len(m.VM.DataDisks) > 0:
+			d.refuse("%s does not answer, and rebuilding it would delete its data disks. %s", m.Name, rebuild)
 		}
 	}
 }
@@ -91,6 +104,11 @@ func (d *decision) refuseOutages() {
 		d.refuse("%s cannot be restarted or replaced: %v", blind[0].Name, errDark)
 		return
 	}
+	if split := d.Select(func(m Member) bool { return d.world.Split(m.Name) && !d.work[m.Name].Rebuild }); len(split) > 0 {
+		d.refuse("%s runs an etcd of its own, beside that of the other control planes. If its data can go, run `deploy replace %[1]s`; "+
+			"otherwise save it with `talosctl etcd snapshot`, and run `deploy etcd restore FILE`", split[0].Name)
+		return
+	}
 	d.refuseQuorumLoss()
 	for _, group := range d.Cluster.Groups {
 		if group.Role == spec.Worker {
@@ -126,7 +144,11 @@ func (d *decision) refuseQuorumLoss() {
 			stop(m.Name, "be replaced")
 			return
 		case work.Join && !q.AllowsJoin():
-			d.refuse("%s cannot join, as etcd takes no new member while one is down: %s. %s", m.Name, q, mendFirst)
+			advice := mendFirst
+			if work.Rebuild && !healthy {
+				advice = "Bring the others back, or delete their VMs in Proxmox, so that all are rebuilt in one run"
+			}
+			d.refuse("%s cannot join, as etcd takes no new member while one is down: %s. %s", m.Name, q, advice)
 			return
 		case work.Join && !healthy:
 			q.Voters, q.Healthy = q.Voters+1, q.Healthy+1

@@ -11,6 +11,8 @@ import (
 	"github.com/talosve/talosve/internal/versions"
 )
 
+const lonelyRestart = "the Kubernetes API will be away while the only server behind the endpoint restarts"
+
 // staying lists the configured nodes that will still be there, with what they carry.
 func (d *decision) staying(yield func(Member, Carried) bool) {
 	for _, m := range d.Members() {
@@ -31,8 +33,8 @@ func (d *decision) planEndpoint() {
 			details = []string{fmt.Sprintf("VIPs: %v -> %v", carried.Access.VIPs, final.VIPs)}
 		}
 		step := Step{Subject: "endpoint", Action: Live, Details: append(details, "certificates first, then each node; service-account tokens stay valid")}
-		if step.APIAway = len(d.ControlPlaneNames()) == 1 || d.isOneServer(final.Endpoint); step.APIAway {
-			step.Details = append(step.Details, "the Kubernetes API will be away while the only server behind the endpoint restarts")
+		if step.APIAway = d.serving() == 1 || d.isOneServer(final.Endpoint); step.APIAway {
+			step.Details = append(step.Details, lonelyRestart)
 		} else if d.isOneServer(carried.Access.Endpoint) {
 			step.Details = append(step.Details, "the old address pauses while its API server restarts, once the new one answers")
 		}
@@ -87,8 +89,8 @@ func (d *decision) planKubernetes() {
 			fmt.Sprintf("%s -> %s, with no reboot", behind[0], want),
 			"API servers, controller managers, schedulers, kubelets, then the bootstrap manifests",
 		}}
-		if step.APIAway = len(d.ControlPlaneNames()) == 1 || d.isOneServer(d.FinalAccess(d.world).Endpoint); step.APIAway {
-			step.Details = append(step.Details, "the Kubernetes API will be away while the only server behind the endpoint restarts")
+		if step.APIAway = d.serving() == 1 || d.isOneServer(d.FinalAccess(d.world).Endpoint); step.APIAway {
+			step.Details = append(step.Details, lonelyRestart)
 		}
 		d.add(step, only(stage.Kubernetes))
 	case revision != "" && revision != want.String():

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/talosve/talosve/components/spec"
 	"github.com/talosve/talosve/internal/machineconfig"
@@ -82,6 +83,9 @@ func (d *decision) nodeStep(m Member) (Step, bool) {
 	case work.Rebuild:
 		step.Action, step.APIAway = Replace, up && d.isEndpoint(m)
 		step.Details = []string{fmt.Sprintf("leave the cluster, delete VM %d with its disks, and join as a new VM", sight.Guest.ID)}
+		if d.Intent.Restore && !sight.Tagged(CondemnedTag) {
+			step.Details = append(step.Details, "unless it answers by then, and can be wiped")
+		}
 	case work.Join:
 		step.Action, step.Details = Join, []string{fmt.Sprintf("configure the machine at %s", sight.Address)}
 	case work.Park:
@@ -90,8 +94,8 @@ func (d *decision) nodeStep(m Member) (Step, bool) {
 	default:
 		step.Action, step.Details, step.Diff = work.action(), work.details(sight), work.Config.Diff
 		step.Restart = !work.Start && (work.Restarts() || work.MoveTo != "" && len(m.VM.PCI) > 0)
-		if why := d.interruptsAPI(m); up && step.Restart && why != "" {
-			step.APIAway, step.Details = true, append(step.Details, "the Kubernetes API will be away: "+why)
+		if why := d.interruptsAPI(m, step.Restart); up && why != "" {
+			step.APIAway, step.Details = true, slices.Insert(step.Details, 0, why)
 		}
 	}
 	if step.Action != "" {
@@ -106,15 +110,27 @@ func (d *decision) nodeStep(m Member) (Step, bool) {
 	return step, true
 }
 
-// interruptsAPI says why restarting a node takes the API along, if it does.
-func (d *decision) interruptsAPI(m Member) string {
+// interruptsAPI says why a node's change takes the API along, if it does.
+func (d *decision) interruptsAPI(m Member, restarts bool) string {
 	switch {
-	case m.Role() == spec.ControlPlane && len(d.ControlPlaneNames()) < 3:
-		return "fewer than three control planes have no quorum to spare"
-	case d.isEndpoint(m):
-		return "the endpoint is this node's own address"
+	case m.Role() != spec.ControlPlane:
+	case restarts && d.serving() < 3:
+		return "the Kubernetes API will be away: fewer than three control planes have no quorum to spare"
+	case restarts && d.isEndpoint(m):
+		return "the Kubernetes API will be away: the endpoint is this node's own address"
+	case d.work[m.Name].Config.APIServer && (d.serving() == 1 || d.isEndpoint(m)):
+		return lonelyRestart
 	}
 	return ""
+}
+
+// serving counts the control planes that there are while nodes are changed: new
+// ones have joined by then, and of the departing only the dead have left.
+func (d *decision) serving() int {
+	return len(slices.DeleteFunc(d.ControlPlaneNames(), func(name string) bool {
+		_, wanted := d.Member(name)
+		return !wanted && d.world.EtcdTrouble(name) != nil
+	}))
 }
 
 // isEndpoint reports whether clients now reach the API at this node alone.

@@ -88,7 +88,8 @@ func (t *Target) Work(w *World, m Member) (Work, error) {
 	if work.Join = sight.Talos.Mode == talos.InMaintenance; work.Join {
 		return work, nil
 	}
-	work.Resume = w.Nodes[m.Name].Claimed
+	// While one node is replaced, another that cannot be revived must not be in the way.
+	work.Resume = w.Nodes[m.Name].Claimed && (sight.Configured() || t.Intent.Replace == "")
 	if !sight.Configured() {
 		if work.Resume && sight.Guest.Running && w.Down(m.Name, m.Role()) {
 			work.Remedy = Revive
@@ -134,6 +135,8 @@ func (t *Target) compareSystem(w *World, m Member, work *Work) error {
 	}
 	member, listed := w.Member(m.Name)
 	switch {
+	case w.Split(m.Name):
+		// Its data may be what the user wants, so no remedy wipes it.
 	case m.Role() == spec.ControlPlane && w.Members != nil && (!listed || sight.Etcd != nil && sight.Etcd.MemberID != member.ID):
 		work.Remedy = Rejoin
 	case w.Nodes != nil && !w.Registered(m.Name):

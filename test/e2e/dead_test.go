@@ -113,3 +113,18 @@ func TestReplaceGivesADiskAnotherMount(t *testing.T) {
 	s.Deploy("replace", "t-worker-1")
 	s.Settled()
 }
+
+func TestTwoNodesThatNeverCameBackAreReplacedInTurn(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	s.Deploy("maintenance", "pve1")
+	s.Fail("t-cp-1")
+	s.Fail("t-worker-1")
+	s.Vars = []string{"TALOSVE_TIMEOUTS_BOOT=3s"}
+	s.Fails("maintenance pve1 --done", "deploy replace t-cp-1")
+	s.Vars = nil
+
+	s.Fails("replace t-cp-1", "t-worker-1", "All else is done")
+	s.Deploy("replace", "t-worker-1")
+	isWhole(s)
+}

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -184,4 +185,42 @@ func TestRestoreFromNothingButValuesBundleAndSnapshot(t *testing.T) {
 	isWhole(fresh)
 	assert.Equal(t, []string{"kept"}, keptNotes(fresh))
 	fresh.Settled()
+}
+
+func TestRestoreWaitsForControlPlanesThatAreOnlySlow(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t, func(o *lab.Options) { o.Profile = sim.Profile{Configure: time.Second} })
+	s.Deploy("etcd", "snapshot", "ours")
+	before := uuids(s)
+
+	// It is silent for the plan, and back as soon as the restore asks again.
+	s.Fail("t-cp-1")
+	s.Inject(lab.Fault{API: sim.Proxmox, Match: "GET /access/permissions", Do: func(sim.Call) { s.Recover("t-cp-1") }})
+	resets := writes(s, "/Reset")
+	assert.Contains(t, s.Deploy("etcd", "restore", "ours").Stdout, "unless it answers by then")
+	assert.Equal(t, before, uuids(s))
+	assert.Len(t, resets(), 3, "a node that has not yet mounted its disk is not wiped again")
+
+	s.EditGroup("cp", `data_disks: {storage: {size: 10}}`)
+	s.Fail("t-cp-1")
+	s.Fails("etcd restore ours", "t-cp-1 does not answer, and rebuilding it would delete its data disks")
+}
+
+func TestAControlPlaneThatSleptThroughARestoreIsRemoved(t *testing.T) {
+	t.Parallel()
+	s := rig.New(t)
+	s.ExpectViolations() // until it is gone, there are two etcds and two holders of the VIP
+	s.EditCluster(`node_groups: {cp: {nodes: {"2": null, "3": null}}, worker: null}`)
+	s.Up()
+	s.Deploy("etcd", "snapshot", "ours")
+	host := s.VM("t-cp-1").Host
+	s.Fail(host)
+	s.EditGroup("cp", `nodes: {"1": null, "2": {ip: 192.0.2.12/24}}`)
+	s.Deploy("etcd", "restore", "ours")
+	keepNote(s, "since")
+
+	s.Recover(host)
+	s.Up()
+	assert.Len(t, s.Report().VMs, 1)
+	assert.Equal(t, []string{"since"}, keptNotes(s))
 }

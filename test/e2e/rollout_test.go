@@ -108,8 +108,14 @@ func TestOldTalosUpgradesWithTheOlderCall(t *testing.T) {
 func TestKubernetesUpgradesWithoutReboots(t *testing.T) {
 	t.Parallel()
 	s := rig.Running(t)
+	s.Deploy("etcd", "snapshot", "before")
 	s.EditCluster(`kubernetes_version: v1.35.2`)
 	s.EditGroup("worker", `nodes: {"3": {ip: 192.0.2.23/24}}`)
+	// The Talos API of the next in turn is away just as the first is done.
+	order := turns(s)
+	s.Inject(lab.Fault{API: sim.Kubernetes, Match: "PATCH /api/v1/nodes/" + order[0], Nth: 2, Do: func(sim.Call) {
+		s.Inject(lab.Fault{API: sim.Talos, Target: order[1], Effect: sim.Restarting})
+	}})
 	progress := roll(s).Stderr
 	var positions []int
 	for _, step := range []string{
@@ -127,9 +133,15 @@ func TestKubernetesUpgradesWithoutReboots(t *testing.T) {
 	for _, vm := range s.Report().VMs {
 		assert.Equal(t, "v1.35.2", vm.KubernetesVersion, vm.Name)
 	}
-	proxy, err := s.Kube().AppsV1().DaemonSets("kube-system").Get(t.Context(), "kube-proxy", metav1.GetOptions{})
-	require.NoError(t, err)
-	assert.Contains(t, proxy.Spec.Template.Spec.Containers[0].Image, "v1.35.2")
+	proxyImage := func() string {
+		proxy, err := s.Kube().AppsV1().DaemonSets("kube-system").Get(t.Context(), "kube-proxy", metav1.GetOptions{})
+		require.NoError(t, err)
+		return proxy.Spec.Template.Spec.Containers[0].Image
+	}
+	assert.Contains(t, proxyImage(), "v1.35.2")
+
+	s.Deploy("etcd", "restore", "before")
+	assert.Contains(t, proxyImage(), "v1.35.2", "the snapshot's is brought up to date")
 }
 
 func TestManyEditsCostOneRestart(t *testing.T) {
@@ -200,13 +212,19 @@ func TestMaintenanceOfAHost(t *testing.T) {
 		return n
 	}
 	require.Equal(t, 2, running("pve1"))
+	// Like a storage system's, this gate fails while a node is out.
+	s.EditCluster(`rollout: {gates: {storage: {command: [test, "!", -e, degraded], timeout: 1s}}}`)
+	s.Inject(lab.Fault{Match: "/status/shutdown", Do: func(sim.Call) { s.Write("degraded", "") }})
 	stop := s.WatchAPI()
 	s.Deploy("maintenance", "pve1")
+	s.EditCluster(`rollout: null`)
 	assert.Zero(t, running("pve1"))
 	s.Fails("maintenance pve2", "would lose quorum")
 	s.EditGroup("worker", `nodes: {"3": {ip: 192.0.2.23/24, pve_node: pve1}}`)
 	s.Fails("up", "pve1, which is in maintenance")
-	s.EditGroup("worker", `nodes: {"3": null}`)
+	s.EditGroup("worker", `nodes: {"3": null, "2": {pve_node: pve1}}`)
+	s.Fails("up", "t-worker-2 is pinned to pve1, which is in maintenance")
+	s.EditGroup("worker", `nodes: {"2": {pve_node: null}}`)
 	s.Fails("replace t-cp-1", "maintenance pve1 --done")
 
 	s.Fail("pve1")
@@ -216,6 +234,7 @@ func TestMaintenanceOfAHost(t *testing.T) {
 
 	// The host's boot starts them, whatever we had meant.
 	s.Recover("pve1")
+	s.EditCluster(`rollout: {gates: {storage: {command: [test, "!", -e, degraded], timeout: 1s}}}`)
 	s.Deploy("maintenance", "pve1", "--done")
 	assert.LessOrEqual(t, stop(), 2)
 	assert.Equal(t, 2, running("pve1"))

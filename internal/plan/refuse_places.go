@@ -1,0 +1,84 @@
+package plan
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"github.com/talosve/talosve/internal/proxmox"
+)
+
+// refuseTakenPlace keeps a new node off what is still in use: removals come last.
+func (d *decision) refuseTakenPlace(m Member) {
+	_, known := d.previous.Machines[m.Name]
+	if known && !d.world.Machines[m.Name].Blank() {
+		return
+	}
+	for _, name := range d.Departing() {
+		leaving, sight := d.Record.Machines[name], d.world.Machines[name]
+		if sight.Presence == Absent {
+			continue
+		}
+		const twoEdits = "Give it another, or remove %[3]s with one `up` and add %[1]s with the next"
+		switch {
+		case m.Address.IsValid() && m.Address.Addr() == leaving.Address.Addr():
+			d.refuse("%s would take the address %s from %s, which leaves only after new nodes have joined. "+twoEdits, m.Name, m.Address.Addr(), name)
+			return
+		case m.VM != nil && m.VM.ID != 0 && m.VM.ID == sight.Guest.ID:
+			d.refuse("%s would take the VM id %d from %s, which leaves only after new nodes have joined. "+twoEdits, m.Name, m.VM.ID, name)
+			return
+		}
+	}
+	if m.VM == nil || d.world.Machines[m.Name].Presence != Absent {
+		return
+	}
+	for _, guest := range d.world.Inventory.Guests {
+		if guest.ID == m.VM.ID && !d.world.Machines[m.Name].Unfinished {
+			d.refuse("%s is pinned to vm_id %d, which is %q on %s. That guest is not ours and is left alone: choose another id",
+				m.Name, guest.ID, guest.Name, guest.Host)
+		}
+	}
+}
+
+// refuseHost keeps VMs off a host that is about to be rebooted, or is not there.
+func (d *decision) refuseHost(m Member) {
+	sight := d.world.Machines[m.Name]
+	if m.VM == nil {
+		return
+	}
+	host := cmp.Or(m.VM.Host, d.Record.Machines[m.Name].Host)
+	index := slices.IndexFunc(d.world.Inventory.Hosts, func(h proxmox.Host) bool { return h.Name == host })
+	switch {
+	case host == "":
+		d.refuse("%s has no host to go to: none of pve_cluster.nodes %v is online and out of maintenance", m.Name, d.Cluster.Proxmox.Hosts)
+	case host == sight.Guest.Host || host == d.Intent.Unpark:
+	case host == d.Intent.Park:
+		d.refuse("%s would go to %s as that enters maintenance: run `deploy up` first", m.Name, host)
+	case inMaintenance(host, d.world.Inventory):
+		d.refuse("%s is pinned to %s, which is in maintenance: run `deploy maintenance %[2]s --done`, or choose another pve_node", m.Name, host)
+	case sight.Presence == Present && index >= 0 && !d.world.Inventory.Hosts[index].Online:
+		d.refuse("%s is pinned to %s, which does not answer: bring it back, or choose another pve_node", m.Name, host)
+	}
+}
+
+// refuseSharedVIP keeps the VIP and a node from having one address halfway
+// through: nodes join before the VIP moves, and leave after.
+func (d *decision) refuseSharedVIP() {
+	held := map[netip.Addr]bool{}
+	for _, carried := range d.carriedByControlPlanes(d.world) {
+		for _, vip := range carried.Access.VIPs {
+			held[vip] = true
+		}
+	}
+	for _, m := range d.Members() {
+		if held[m.Address.Addr()] {
+			d.refuse("%s would take the address %s, which is still the VIP. Move the VIP with one `up`, and add %[1]s with the next", m.Name, m.Address.Addr())
+		}
+	}
+	for _, name := range d.Departing() {
+		if sight := d.world.Machines[name]; d.Cluster.VIP.IsValid() && sight.Presence != Absent && sight.Address == d.Cluster.VIP {
+			d.refuse("the VIP would take the address %s from %s, which leaves only after it has moved. "+
+				"Remove %[2]s with one `up`, and move the VIP with the next", d.Cluster.VIP, name)
+		}
+	}
+}
