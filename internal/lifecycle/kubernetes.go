@@ -10,10 +10,6 @@ import (
 	"github.com/talosve/talosve/internal/plan"
 )
 
-// upgradeUnderWay stands in for the manifests' revision during an upgrade, so
-// that a run which dies after the last kubelet still leaves work to be found.
-const upgradeUnderWay = "upgrading"
-
 // upgradeKubernetes takes each component across the whole cluster before the
 // next, so that none is ever newer than an API server.
 func (r *Run) upgradeKubernetes(ctx context.Context) error {
@@ -26,9 +22,15 @@ func (r *Run) upgradeKubernetes(ctx context.Context) error {
 	if err != nil || !behind && (revision == "" || revision == want) {
 		return err
 	}
+	if behind && r.target.LosesControlPlane() {
+		// Its API server would otherwise serve kubelets that are newer than itself.
+		if err := r.removeNodes(ctx); err != nil {
+			return err
+		}
+	}
 	// Without an API server this is a way back from a broken one, and goes on.
 	if r.kubeNodes(ctx) != nil {
-		if err := r.kube.ApplyManifests(ctx, nil, upgradeUnderWay); err != nil {
+		if err := r.kube.ApplyManifests(ctx, nil, plan.UpgradeUnderWay); err != nil {
 			return err
 		}
 	}

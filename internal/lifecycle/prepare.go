@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -159,7 +160,7 @@ func startingRecord(in Input) (*plan.Record, *pki.Bundle, error) {
 }
 
 // learnFromNodes takes from the control planes what an imported record lacks,
-// and the token issuer, which has to outlive them all.
+// and a token issuer that was not known at creation: it has to outlive them all.
 func learnFromNodes(record *plan.Record, w *plan.World) {
 	imported := record.Contract == ""
 	for _, name := range slices.Sorted(maps.Keys(w.Machines)) {
@@ -175,7 +176,7 @@ func learnFromNodes(record *plan.Record, w *plan.World) {
 			record.Contract = live.ContractOn(w.OldestTalos())
 		}
 		if live.Role == spec.ControlPlane {
-			record.Issuer = live.Access.Issuer
+			record.Issuer = cmp.Or(record.Issuer, live.Access.Issuer)
 			record.ScheduleOnControlPlanes = record.ScheduleOnControlPlanes || imported && live.ScheduleOnControlPlanes
 			return
 		}

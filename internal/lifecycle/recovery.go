@@ -37,9 +37,15 @@ func (r *Run) recover(ctx context.Context) error {
 		if err := each(members, fanOut, func(m plan.Member) error { return r.about(m.Name, r.giveTime(ctx, w, m)) }); err != nil {
 			return err
 		}
-		for _, m := range members {
-			if err := r.about(m.Name, r.mend(ctx, m)); err != nil {
-				return err
+		// Without quorum all look down. The culprit goes first, and the rest may then be well.
+		for _, culprits := range []bool{true, false} {
+			for _, m := range members {
+				if isCulprit := !w.Machines[m.Name].Configured() || w.Nodes[m.Name].Claimed; isCulprit != culprits {
+					continue
+				}
+				if err := r.about(m.Name, r.mend(ctx, m)); err != nil {
+					return err
+				}
 			}
 		}
 	}

@@ -18,16 +18,22 @@ func (r *Run) removeDeparting(ctx context.Context) error {
 	if err := r.removeAddons(ctx); err != nil {
 		return err
 	}
-	if departing := r.target.Departing(); len(departing) > 0 {
-		joined := r.target.Select(func(m plan.Member) bool { return r.joined.has(m.Name) })
-		if err := r.awaitHealthy(ctx, joined, r.needsReady, r.settings.Timeouts.Ready); err != nil {
-			return err
-		}
-		if err := r.evictByGroup(ctx, departing); err != nil {
-			return err
-		}
+	if err := r.removeNodes(ctx); err != nil {
+		return err
 	}
 	return r.removeNetworkParts(ctx)
+}
+
+func (r *Run) removeNodes(ctx context.Context) error {
+	departing := slices.DeleteFunc(r.target.Departing(), r.removed.has)
+	if len(departing) == 0 {
+		return nil
+	}
+	joined := r.target.Select(func(m plan.Member) bool { return r.joined.has(m.Name) })
+	if err := r.awaitHealthy(ctx, joined, r.needsReady, r.settings.Timeouts.Ready); err != nil {
+		return err
+	}
+	return r.evictByGroup(ctx, departing)
 }
 
 // evictByGroup removes as many of a group at once as may be unavailable, or one
@@ -45,6 +51,7 @@ func (r *Run) evictByGroup(ctx context.Context, departing []string) error {
 		err := each(batch, limit, func(name string) error {
 			err := r.evict(ctx, name)
 			if err == nil {
+				r.removed.add(name)
 				r.emit(Done, name, "removed")
 			}
 			return r.about(name, err)

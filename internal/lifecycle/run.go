@@ -34,8 +34,8 @@ type Run struct {
 	}
 	// registered holds the schematics that the Image Factory has been told of.
 	registered sync.Map
-	// created, started and joined name the nodes to which this run has done so.
-	created, started, joined nameSet
+	// These name the nodes to which this run has done so.
+	created, started, joined, removed nameSet
 	// reprieved names the condemned nodes that answered after all.
 	reprieved nameSet
 	// passedOver names the nodes that were silent when their turn came.

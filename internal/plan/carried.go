@@ -93,7 +93,7 @@ func (t *Target) FinalAccess(w *World) machineconfig.Access {
 		current = running[0].Access
 	}
 	access := machineconfig.Access{Endpoint: t.endpoint(w, current)}
-	access.Issuer = cmp.Or(current.Issuer, current.Endpoint, t.Record.Issuer, access.Endpoint)
+	access.Issuer = cmp.Or(t.Record.Issuer, current.Issuer, current.Endpoint, access.Endpoint)
 	if t.Cluster.VIP.IsValid() {
 		access.VIPs = []netip.Addr{t.Cluster.VIP}
 	}

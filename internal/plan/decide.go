@@ -53,9 +53,15 @@ func Decide(previous *Record, t *Target, w *World, sides []Side) (*Plan, error) 
 	d.planEtcd()
 	d.planNodes(controlPlane, newWorker, worker)
 	d.planEndpoint()
+	departsFirst := d.LosesControlPlane() && len(d.kubernetesBehind()) > 0
+	if departsFirst {
+		d.planDepartures()
+	}
 	d.planKubernetes()
 	d.addSides(sides, stage.Addon)
-	d.planDepartures()
+	if !departsFirst {
+		d.planDepartures()
+	}
 	d.addSides(sides, stage.Departures, stage.Management)
 	d.planNote()
 

@@ -40,7 +40,7 @@ func TestOrderOfAnUpdate(t *testing.T) {
 	planned := s.plan()
 	require.NoError(t, planned.Err())
 	assert.Equal(t, []string{
-		"upgrade w2", "join cp4", "upgrade cp2", "upgrade cp3", "join w3", "upgrade w1", "upgrade kubernetes", "remove cp1",
+		"upgrade w2", "join cp4", "upgrade cp2", "upgrade cp3", "join w3", "upgrade w1", "remove cp1", "upgrade kubernetes",
 	}, outline(planned))
 	assert.Equal(t, "no downtime, 4 restarts, 2 nodes added, 1 node removed", planned.Verdict())
 	assert.Equal(t, 1, strings.Count(planned.Text(), "image: factory.talos.dev/metal-installer")/2, "a diff is shown once")
@@ -109,12 +109,8 @@ func TestAnUnrelatedEditCarriesTheLiveKubernetesVersion(t *testing.T) {
 
 func TestANodeThatAKubernetesUpgradeBrokeGetsTheOldVersionFirst(t *testing.T) {
 	s := newScene(t, 3, 0)
-	target, sight := s.target(), s.world.Machines["cp1"]
-	carried := target.ForNewNodes(s.world)
-	carried.Kubernetes.APIServer = "v1.35.0"
-	var err error
-	sight.Talos.Config, err = target.Render(target.ControlPlanes()[0], sight, carried)
-	require.NoError(t, err)
+	s.carry("cp1", func(c *Carried) { c.Kubernetes.APIServer = "v1.35.0" })
+	sight := s.world.Machines["cp1"]
 	sight.Talos.Unmet = []string{"staticPods: kube-apiserver"}
 	node := s.world.Nodes["cp1"]
 	node.Claimed = true
@@ -221,13 +217,42 @@ func TestOfTwoEtcdsNeitherIsWipedUnasked(t *testing.T) {
 	assert.Equal(t, []string{"cp2", "cp3", "cp1"}, s.target().Witnesses(s.world, all))
 
 	s.world.Members = s.world.Members[1:]
-	assert.ErrorContains(t, s.plan().Err(), "cp1 runs an etcd of its own")
+	assert.ErrorContains(t, s.plan().Err(), "cp1 is not in that of cp2, cp3")
 	assert.Empty(t, s.plan().Work("cp1").Remedy)
 	s.intent.Replace = "cp1"
 	assert.NoError(t, s.plan().Err())
 
 	s.intent.Replace = ""
+	s.world.Machines["cp1"].Etcd.Leader = 0
+	assert.Empty(t, s.plan().Work("cp1").Remedy, "what is left of a cluster without quorum")
+	s.world.Machines["cp1"].Etcd.Leader = 9
 	s.drop("cp2")
 	s.drop("cp3")
 	assert.Equal(t, all, s.target().Witnesses(s.world, all), "those that depart have no say")
+}
+
+func TestAnOldKubeletIsDriftAndNoWayBack(t *testing.T) {
+	s := newScene(t, 1, 1)
+	s.carry("w1", func(c *Carried) { c.Kubernetes.Kubelet = "v1.32.3" })
+	assert.NoError(t, s.plan().Err())
+	s.desired.KubernetesVersion = "v1.33.3"
+	assert.ErrorContains(t, s.plan().Err(), "unsupported downgrade from v1.34.3")
+
+	s.carry("w1", func(c *Carried) { c.Kubernetes.Kubelet = "v1.33.3" })
+	s.world.ManifestsRevision = UpgradeUnderWay
+	assert.NoError(t, s.plan().Err(), "an upgrade that is half done")
+}
+
+func TestAnEndpointChangedByHandDoesNotBecomeTheIssuer(t *testing.T) {
+	s := newScene(t, 3, 0)
+	s.carry("cp1", func(c *Carried) { c.Access.Endpoint, c.Access.Issuer = "https://192.0.2.11:6443", "" })
+	assert.Equal(t, s.desired.Endpoint, s.target().FinalAccess(s.world).Issuer)
+}
+
+func TestAControlPlaneThatIsStillAMemberKeepsItsRole(t *testing.T) {
+	s := newScene(t, 3, 1)
+	s.world.Machines["cp3"] = Sight{}
+	s.drop("cp3")
+	s.desired.Groups[1].Nodes = append(s.desired.Groups[1].Nodes, machineAt("cp3", 13))
+	assert.ErrorContains(t, s.plan().Err(), "cp3 cannot change its role")
 }

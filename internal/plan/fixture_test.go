@@ -138,3 +138,15 @@ func (s *scene) reconfigure() {
 	}
 	s.record = target.Record
 }
+
+// carry changes what one machine's config carries.
+func (s *scene) carry(name string, change func(*Carried)) {
+	target, sight := s.target(), s.world.Machines[name]
+	m, _ := target.Member(name)
+	carried, err := CarriedBy(sight)
+	require.NoError(s.t, err)
+	change(&carried)
+	sight.Talos.Config, err = target.Render(m, sight, carried)
+	require.NoError(s.t, err)
+	s.world.Machines[name] = sight
+}

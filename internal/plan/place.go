@@ -28,6 +28,9 @@ func Place(previous *Record, desired spec.Cluster, w *World) *Record {
 		next.Contract = versions.Contract(oldestTalos(&desired))
 		next.ScheduleOnControlPlanes = !hasWorkers(&desired)
 	}
+	if !w.Established {
+		next.Issuer = firstEndpoint(&desired)
+	}
 	if desired.ScheduleOnControlPlanes != nil {
 		next.ScheduleOnControlPlanes = *desired.ScheduleOnControlPlanes
 	}
@@ -44,6 +47,21 @@ func Place(previous *Record, desired spec.Cluster, w *World) *Record {
 	chooseHosts(&next, unplaced, w)
 	chooseIDs(&next, unplaced, w)
 	return &next
+}
+
+// firstEndpoint is a new cluster's endpoint. It is empty if that hangs on a lease.
+func firstEndpoint(cluster *spec.Cluster) string {
+	address := cluster.VIP
+	for group, node := range cluster.Nodes() {
+		if group.Role == spec.ControlPlane {
+			address = cmp.Or(address, node.Address.Addr())
+			break
+		}
+	}
+	if cluster.Endpoint != "" || !address.IsValid() {
+		return cluster.Endpoint
+	}
+	return APIServerURL(address)
 }
 
 // born reports whether any machine has had a config, which freezes the contract.

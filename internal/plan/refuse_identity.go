@@ -100,12 +100,13 @@ func (w *World) sights(yield func(Sight) bool) {
 func (d *decision) refuseNodeChanges(m Member) {
 	was, known := d.previous.Machines[m.Name]
 	sight := d.world.Machines[m.Name]
-	if !known || sight.Presence == Absent && !was.Existing {
+	_, member := d.world.Member(m.Name)
+	if !known || sight.Presence == Absent && !was.Existing && (was.Role == m.Role() || !member) {
 		return
 	}
 	const swap = "Add a node under a new name, and remove this one"
 	switch {
-	case was.Role != m.Role() && d.world.InService(m.Name):
+	case was.Role != m.Role() && (member || d.world.InService(m.Name)):
 		d.refuse("%s cannot change its role from %s to %s. %s", m.Name, was.Role, m.Role(), swap)
 	case was.Existing != (m.VM == nil):
 		d.refuse("%s cannot change between a VM and an existing machine. %s", m.Name, swap)

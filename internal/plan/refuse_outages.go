@@ -105,8 +105,7 @@ func (d *decision) refuseOutages() {
 		return
 	}
 	if split := d.Select(func(m Member) bool { return d.world.Split(m.Name) && !d.work[m.Name].Rebuild }); len(split) > 0 {
-		d.refuse("%s runs an etcd of its own, beside that of the other control planes. If its data can go, run `deploy replace %[1]s`; "+
-			"otherwise save it with `talosctl etcd snapshot`, and run `deploy etcd restore FILE`", split[0].Name)
+		d.refuseSplit(split[0].Name)
 		return
 	}
 	d.refuseQuorumLoss()
@@ -117,6 +116,16 @@ func (d *decision) refuseOutages() {
 	}
 }
 
+func (d *decision) refuseSplit(name string) {
+	var members []string
+	for _, member := range d.world.Members {
+		members = append(members, member.Name)
+	}
+	d.refuse("there are two etcd clusters: %s is not in that of %s. If the data of %[1]s can go, run `deploy replace %[1]s`. "+
+		"If it is the right one, save it with `talosctl -n %[3]s etcd snapshot FILE`, and run `deploy etcd restore FILE`",
+		name, list(members), d.world.Machines[name].Address)
+}
+
 func (d *decision) disturbsInTheDark(m Member) bool {
 	work := d.work[m.Name]
 	return (work.Drains() || work.Rebuild || work.Park) && d.world.dark() && !d.world.Down(m.Name, m.Role())
@@ -125,9 +134,13 @@ func (d *decision) disturbsInTheDark(m Member) bool {
 func (d *decision) refuseQuorumLoss() {
 	q, dead := d.quorumAfterRecovery()
 	if !q.Holds() {
-		if slices.ContainsFunc(d.plan.Steps, func(s Step) bool { return s.Action != Wait }) {
+		switch {
+		case slices.ContainsFunc(d.ControlPlanes(), func(m Member) bool { return d.work[m.Name].Start }):
+			// Of those that were counted some may never have joined. The gate will know.
+			d.warnf("etcd has no quorum. If starting the stopped control planes does not bring it back, run `deploy etcd restore FILE`")
+		case slices.ContainsFunc(d.plan.Steps, func(s Step) bool { return s.Action != Wait }):
 			d.refuse("etcd has lost quorum: %s. Bring those control planes back, or run `deploy etcd restore FILE`", q)
-		} else {
+		default:
 			d.warnf("etcd has lost quorum: bring the control planes back, or run `deploy etcd restore FILE`")
 		}
 		return

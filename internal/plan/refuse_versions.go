@@ -17,7 +17,7 @@ func (d *decision) refuseVersions() {
 		kubernetes = nil // a first update failed before there was any data to migrate
 	}
 	if len(kubernetes) > 0 {
-		d.refuseKubernetesJump(kubernetes[0], versionOf(d.Cluster.KubernetesVersion))
+		d.refuseKubernetesJump(d.settledKubernetes(kubernetes[0]), versionOf(d.Cluster.KubernetesVersion))
 	}
 
 	// Nodes that make the same jump share one refusal.
@@ -109,8 +109,22 @@ func (d *decision) checkPassage(m Member, kubernetes versions.Version) error {
 		"1. kubernetes_version: %s, with talos_version left at %s\n2. talos_version: %s", err, d.Cluster.KubernetesVersion, stay, talos)
 }
 
-// refuseKubernetesJump judges by the oldest component, so that an upgrade that
-// stopped halfway can be finished or taken back.
+// settledKubernetes is the version that a change is judged from. It is the oldest
+// component's, so that an upgrade that stopped halfway can be finished or taken
+// back. But outside an upgrade an old kubelet is drift, and no licence to go back.
+func (d *decision) settledKubernetes(oldest versions.Version) versions.Version {
+	var servers []versions.Version
+	for m, carried := range d.staying {
+		if k := carried.Kubernetes; m.Role() == spec.ControlPlane {
+			servers = append(servers, versionOf(k.APIServer), versionOf(k.ControllerManager), versionOf(k.Scheduler))
+		}
+	}
+	if len(servers) == 0 || d.world.ManifestsRevision == UpgradeUnderWay {
+		return oldest
+	}
+	return slices.MinFunc(servers, versions.Version.Compare)
+}
+
 func (d *decision) refuseKubernetesJump(oldest, want versions.Version) {
 	switch {
 	case want.Minor > oldest.Minor+1:
@@ -118,8 +132,7 @@ func (d *decision) refuseKubernetesJump(oldest, want versions.Version) {
 	case want.Minor < oldest.Minor:
 		d.refuse("kubernetes_version %s is an unsupported downgrade from %s: etcd may hold objects that it cannot read. "+
 			"Set it to %[2]s, or build a new cluster", want, oldest)
-	case !slices.ContainsFunc(d.runningKubernetes(), func(v versions.Version) bool { return v != want }):
-	default:
+	case len(d.kubernetesBehind()) > 0:
 		if lost := d.outOfReach(); len(lost) > 0 {
 			d.refuse("a Kubernetes upgrade would leave %s behind. %s", list(lost), mendFirst)
 		}

@@ -80,16 +80,21 @@ func (d *decision) runningKubernetes() []versions.Version {
 	return all
 }
 
-func (d *decision) planKubernetes() {
+// kubernetesBehind lists those of them that are not the wanted one.
+func (d *decision) kubernetesBehind() []versions.Version {
 	want := versionOf(d.Cluster.KubernetesVersion)
-	behind := slices.DeleteFunc(d.runningKubernetes(), func(v versions.Version) bool { return v == want })
+	return slices.DeleteFunc(d.runningKubernetes(), func(v versions.Version) bool { return v == want })
+}
+
+func (d *decision) planKubernetes() {
+	want, behind := versionOf(d.Cluster.KubernetesVersion), d.kubernetesBehind()
 	switch revision := d.world.ManifestsRevision; {
 	case len(behind) > 0:
 		step := Step{Subject: "kubernetes", Action: Upgrade, Details: []string{
 			fmt.Sprintf("%s -> %s, with no reboot", behind[0], want),
 			"API servers, controller managers, schedulers, kubelets, then the bootstrap manifests",
 		}}
-		if step.APIAway = d.serving() == 1 || d.isOneServer(d.FinalAccess(d.world).Endpoint); step.APIAway {
+		if step.APIAway = len(d.ControlPlanes()) == 1 || d.isOneServer(d.FinalAccess(d.world).Endpoint); step.APIAway {
 			step.Details = append(step.Details, lonelyRestart)
 		}
 		d.add(step, only(stage.Kubernetes))

@@ -102,6 +102,9 @@ func (t *Target) Departing() []string {
 	return names
 }
 
+// LosesControlPlane reports whether one of the departing is a control plane.
+func (t *Target) LosesControlPlane() bool { return len(t.ControlPlaneNames()) > len(t.ControlPlanes()) }
+
 // Unlisted names the Nodes that Kubernetes has and the record does not: those
 // that were VMs of ours, and the others.
 func (t *Target) Unlisted(w *World) (ours, others []string) {

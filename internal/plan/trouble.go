@@ -60,6 +60,8 @@ func (s Sight) Silence() error {
 		return errors.New("it is in Talos maintenance mode, with no config")
 	case s.Talos.Mode == talos.Foreign:
 		return fmt.Errorf("its address %s is held by another machine", s.Address)
+	case s.Talos.Err == nil:
+		return errors.New("it has not been heard from yet")
 	case !s.Address.IsValid():
 		return fmt.Errorf("its guest agent has reported no address: %w", s.Talos.Err)
 	}

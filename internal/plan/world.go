@@ -17,6 +17,10 @@ const (
 	CondemnedTag = "talosve-replacing"
 )
 
+// UpgradeUnderWay stands in for the manifests' revision during an upgrade, so
+// that a run which dies after the last kubelet still leaves work to be found.
+const UpgradeUnderWay = "upgrading"
+
 // World is what one look at the live cluster found. What could not be seen is
 // unknown, never absent.
 type World struct {
@@ -127,11 +131,11 @@ func (w *World) BeingParked(host string) bool {
 	return false
 }
 
-// Split reports whether a control plane serves an etcd of its own, beside the
-// one that gave the member list.
+// Split reports whether a control plane runs another etcd than the one that gave
+// the member list. That of a member which was removed stops by itself.
 func (w *World) Split(name string) bool {
 	etcd := w.Machines[name].Etcd
-	return w.Members != nil && etcd != nil && etcd.Leader != 0 &&
+	return w.Members != nil && etcd != nil &&
 		!slices.ContainsFunc(w.Members, func(m talos.Member) bool { return m.ID == etcd.MemberID || m.ID == etcd.Leader })
 }
 

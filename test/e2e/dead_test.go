@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/talosve/talosve/internal/lab/talosnode"
 	"github.com/talosve/talosve/test/rig"
 )
 
@@ -126,5 +127,20 @@ func TestTwoNodesThatNeverCameBackAreReplacedInTurn(t *testing.T) {
 
 	s.Fails("replace t-cp-1", "t-worker-1", "All else is done")
 	s.Deploy("replace", "t-worker-1")
+	isWhole(s)
+}
+
+func TestAStoppedControlPlaneIsStartedThoughItsNewPeersNeverJoined(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	s.EditGroup("cp", `nodes: {"4": {ip: 192.0.2.14/24}, "5": {ip: 192.0.2.15/24}, "6": {ip: 192.0.2.16/24}}`)
+	s.EditCluster("allow_even_control_planes: true, talos_version: v1.13.99")
+	s.Lab.Fleet().SetTrap(talosnode.Trap{Symptom: talosnode.Unpublished, Image: "v1.13.99"})
+	s.Fails("up")
+	s.Write(s.ValuesFile(), rig.Stock)
+	for _, name := range stockNodes[:3] {
+		s.ByHand("POST", name, "/status/stop", nil)
+	}
+	s.Up()
 	isWhole(s)
 }

@@ -227,3 +227,19 @@ func TestANodeThatIsSilentAtItsTurnIsNotCalledDone(t *testing.T) {
 	s.Fails("up", "t-worker-2 did not answer when its turn came")
 	roll(s)
 }
+
+func TestOfTwoControlPlanesOnlyTheBrokenOneIsTakenBack(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	s.ExpectViolations() // with one of two away there is no quorum, as the plan says
+	s.EditCluster(`allow_even_control_planes: true, node_groups: {cp: {nodes: {"3": null}}}`)
+	s.Up()
+	s.Lab.Fleet().SetTrap(talosnode.Trap{Symptom: talosnode.NeverBoots, Node: "t-cp-2", BelowMemoryMiB: 4096})
+	s.EditGroup("cp", `nodes: {"2": {memory: 3072}}`)
+	impatient(s, "t-cp-2")
+
+	// A change that it would be given if it were taken for down.
+	s.EditGroup("cp", `nodes: {"1": {memory: 6144}, "2": {memory: null}}`)
+	s.Up()
+	assert.Equal(t, 1, s.VM("t-cp-1").Drains)
+}
