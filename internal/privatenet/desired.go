@@ -82,6 +82,14 @@ func (n *Network) find(inventory proxmox.Inventory, part Part) (*proxmox.Guest, 
 	return nil, fmt.Errorf("containers %s and %s are both tagged as the %s; remove the talosve tags from the copy", ours[0].Ref, ours[1].Ref, part)
 }
 
+// RouterHost is empty when there is no router.
+func (n *Network) RouterHost(inventory proxmox.Inventory) string {
+	if guest, _ := n.find(inventory, Router); guest != nil { // Plan reports the error
+		return guest.Host
+	}
+	return ""
+}
+
 // hosts are those that a node or a container may be on.
 func (n *Network) hosts(inventory proxmox.Inventory) []string {
 	cluster := n.config.Cluster

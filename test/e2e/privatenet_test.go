@@ -140,6 +140,21 @@ func TestRouterIsChangedInPlace(t *testing.T) {
 	assert.Empty(t, s.Restarts())
 }
 
+func TestTheNodesDoNotLoseTheirRouter(t *testing.T) {
+	t.Parallel()
+	s := rig.Empty(t)
+	s.Write(s.ValuesFile(), behindRouter)
+	s.Edit("private_network: {router: {pve_node: pve2}}")
+	s.Up()
+	values := s.Read(s.ValuesFile())
+
+	s.Write(s.ValuesFile(), strings.NewReplacer("vmbr1", "vmbr2", "eno2", "eno2.7").Replace(values))
+	s.Fails("up", "cannot go from 10.10.50.0/24 on vmbr1 to 10.10.50.0/24 on vmbr2")
+	s.Write(s.ValuesFile(), values)
+	assert.Contains(t, s.Deploy("maintenance", "pve2").Stderr, "router: it stays on pve2")
+	assert.Equal(t, map[string]int{"t-router": 1}, containerBoots(s))
+}
+
 func TestBridgeRespectsTheHosts(t *testing.T) {
 	t.Parallel()
 	s := rig.Empty(t)
