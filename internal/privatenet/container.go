@@ -170,16 +170,32 @@ func (n *Network) compare(ctx context.Context, part Part, guest *proxmox.Guest) 
 		d.Refusals = append(d.Refusals, fmt.Sprintf("the %s container is on the datastore %s, not %s; put the value back, or stop it and run `pct move-volume %d rootfs %s` on %s",
 			part, have.Datastore(), want.Datastore, guest.ID, want.Datastore, guest.Host))
 	}
-	if d.restarts() && runsIn(have) {
+	switch {
+	case !d.restarts():
+	case runsIn(have.Name, have.Links):
 		d.Refusals = append(d.Refusals, fmt.Sprintf("this change restarts the %s container, in which this command runs; run it from another machine", part))
+	case part == Router && guest.Running && n.needsRouter():
+		d.Refusals = append(d.Refusals, "this change restarts the router, which the management container needs for DNS or its way out, "+
+			"so this command might not reach Proxmox to start it again; run it from another machine")
 	}
 	return d, nil
 }
 
 // runsIn goes by the name too, since other networks have the same addresses.
-func runsIn(container *proxmox.Container) bool {
+func runsIn(container string, links []spec.Link) bool {
 	name, _ := os.Hostname()
-	return name == container.Name && slices.ContainsFunc(container.Links, func(link spec.Link) bool {
+	return name == container && slices.ContainsFunc(links, func(link spec.Link) bool {
 		return slices.Contains(localAddresses(), link.Address.Addr())
 	})
+}
+
+// needsRouter reports whether this command runs in a management container that
+// has the router as its gateway or resolver.
+func (n *Network) needsRouter() bool {
+	if n.wanted(Management) == nil {
+		return false
+	}
+	here, router := n.desired(Management), n.config.Cluster.Router.Inside.Address.Addr()
+	return runsIn(here.Name, here.Links) && (slices.Contains(here.DNSServers, router) ||
+		slices.ContainsFunc(here.Links, func(link spec.Link) bool { return link.Gateway == router }))
 }

@@ -87,7 +87,7 @@ func (n *Network) removalBlocker(ctx context.Context, part Part, guest *proxmox.
 		return nil
 	case err != nil:
 		return err
-	case runsIn(container):
+	case runsIn(container.Name, container.Links):
 		return fmt.Errorf("the %s container would be deleted, and this command runs in it; run it from another machine", part)
 	}
 	return container.DeletionBlocker()
