@@ -28,8 +28,8 @@ const (
 	enableFirewall command = "systemctl enable nftables"
 	firewallLoaded command = "nft list table inet talosve"
 
-	startForwarding command = "sysctl -p /etc/sysctl.d/90-talosve.conf"
-	forwarding      command = "grep -q -x 1 /proc/sys/net/ipv4/ip_forward"
+	loadSysctls command = "sysctl -p /etc/sysctl.d/90-talosve.conf"
+	forwarding  command = "grep -q -x 1 /proc/sys/net/ipv4/ip_forward"
 
 	validateDnsmasq command = "dnsmasq --test -C /etc/dnsmasq.d/talosve.conf"
 	restartDnsmasq  command = "service dnsmasq restart"

@@ -27,10 +27,12 @@ type reservation struct {
 	address netip.Addr
 }
 
+func domainOf(cluster *spec.Cluster) string { return strings.ToLower(cluster.Name) + ".internal" }
+
 // dnsmasq forwards other names to the container's own resolvers.
 func dnsmasq(cluster *spec.Cluster, reserved map[string]reservation) []byte {
 	router := cluster.Router
-	domain := strings.ToLower(cluster.Name) + ".internal"
+	domain := domainOf(cluster)
 	lines := []string{"interface=" + insideDevice, "bind-dynamic", "no-hosts", "domain-needed", "local=/" + domain + "/"}
 
 	var hosts []string

@@ -19,7 +19,7 @@ import (
 const renewBefore = 90 * 24 * time.Hour
 
 func (n *Network) managementSetup(facts Facts) (setup, error) {
-	want := setup{packages: []string{"bash-completion", "ca-certificates", "curl"}}
+	want := setup{packages: []string{"bash-completion", "ca-certificates", "curl", "procps"}}
 	// A plan for DHCP nodes that do not exist yet has no addresses to write.
 	if len(facts.ControlPlanes) > 0 && facts.Endpoint != "" {
 		talosconfig, err := n.talosconfig(facts)
@@ -34,6 +34,15 @@ func (n *Network) managementSetup(facts Facts) (setup, error) {
 			{name: "talosconfig", title: talosconfig.path, files: []file{{path: "/root/.talos/", mode: privateFolder}, talosconfig}},
 			{name: "kubeconfig", title: kubeconfig.path, files: []file{{path: "/root/.kube/", mode: privateFolder}, kubeconfig}},
 		}
+	}
+	if c := n.wanted(Management); c.Inside.Address.IsValid() && c.Uplink.Address.IsValid() {
+		// A container inherits this setting from its host, and would then be a way
+		// in past the router's firewall. There is no check, so its user may overrule it.
+		want.units = append(want.units, unit{
+			name: "routing", title: "no routing between its two networks",
+			files:    []file{{path: sysctlPath, mode: public, content: []byte(banner + "net.ipv4.ip_forward = 0\n")}},
+			activate: running(loadSysctls),
+		})
 	}
 	tools, err := n.releases.tools(facts.TalosVersion, n.config.Cluster.KubernetesVersion)
 	for _, t := range tools {

@@ -15,6 +15,8 @@ const (
 	insideDevice = "eth1"
 )
 
+const sysctlPath = "/etc/sysctl.d/90-talosve.conf"
+
 func (n *Network) routerSetup(ctx context.Context, s *shell, facts Facts) (setup, error) {
 	seen, err := s.read(ctx, dnsmasqPath, leasesPath)
 	if err != nil {
@@ -33,8 +35,8 @@ func (n *Network) routerSetup(ctx context.Context, s *shell, facts Facts) (setup
 		}, {
 			// After the firewall, so that nothing is ever forwarded unfiltered.
 			name: "routing", title: "routing",
-			files:    []file{{path: "/etc/sysctl.d/90-talosve.conf", mode: public, content: []byte(banner + "net.ipv4.ip_forward = 1\n")}},
-			activate: running(startForwarding), check: forwarding,
+			files:    []file{{path: sysctlPath, mode: public, content: []byte(banner + "net.ipv4.ip_forward = 1\n")}},
+			activate: running(loadSysctls), check: forwarding,
 		}, {
 			name: "dnsmasq", title: "DNS and DHCP",
 			files:    []file{{path: dnsmasqPath, mode: public, content: dnsmasq(n.config.Cluster, reserved)}},

@@ -86,6 +86,30 @@ func TestReservationsAreKept(t *testing.T) {
 	require.ErrorContains(t, err, "no free address")
 }
 
+func TestAManagementContainerOnBothNetworksDoesNotJoinThem(t *testing.T) {
+	cluster := exampleCluster()
+	cluster.Management.Uplink = spec.Link{Bridge: "vmbr0", Address: prefix("192.0.2.3/24")}
+	want, err := New(Config{Cluster: cluster}).managementSetup(Facts{TalosVersion: "v1.13.9"})
+	require.NoError(t, err)
+	require.Len(t, want.units[0].files, 1)
+	assert.Contains(t, string(want.units[0].files[0].content), "net.ipv4.ip_forward = 0")
+}
+
+func TestTheAPIsNameIsKnownOutsideToo(t *testing.T) {
+	cluster := exampleCluster()
+	var dialled []string
+	n := New(Config{Cluster: cluster, Dial: func(_ context.Context, _, address string) (net.Conn, error) {
+		dialled = append(dialled, address)
+		return nil, os.ErrDeadlineExceeded
+	}})
+	n.ownAddresses = func() []netip.Addr { return []netip.Addr{ip("10.10.50.10")} }
+	_, _ = n.Dial(t.Context(), "tcp", "api.talos.internal:6443")
+	_, _ = n.Dial(t.Context(), "tcp", "api.other.internal:6443")
+	cluster.VIP = netip.Addr{}
+	_, _ = n.Dial(t.Context(), "tcp", "api.talos.internal:6443")
+	assert.Equal(t, []string{"10.10.50.5:6443", "api.other.internal:6443", "10.10.50.11:6443"}, dialled)
+}
+
 func TestBadSpecsAreRefused(t *testing.T) {
 	assert.Empty(t, New(Config{Cluster: exampleCluster()}).problems())
 	forward := func(protocol string, port uint16, to string) func(*spec.Cluster) {

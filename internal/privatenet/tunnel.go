@@ -7,10 +7,13 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/sync/singleflight"
+
+	"github.com/talosve/talosve/components/spec"
 )
 
 // RouterDownError says that the way into the private network is closed, and
@@ -37,7 +40,38 @@ type tunnel struct {
 
 // Dial reaches the private network through the router, unless this machine is
 // on it. Every other address is left to Config.Dial.
-func (n *Network) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+func (n *Network) Dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
+	for _, target := range n.lookUp(address) {
+		if conn, err = n.dial(ctx, network, target); err == nil {
+			break
+		}
+	}
+	return conn, err
+}
+
+// lookUp answers for the API's name, which only the router's DNS knows, and
+// which may be the endpoint. Any other address stays as it is.
+func (n *Network) lookUp(address string) (targets []string) {
+	cluster := n.config.Cluster
+	host, port, _ := net.SplitHostPort(address)
+	if cluster.Router == nil || !strings.EqualFold(host, "api."+domainOf(cluster)) {
+		return []string{address}
+	}
+	if cluster.VIP.IsValid() {
+		return []string{net.JoinHostPort(cluster.VIP.String(), port)}
+	}
+	for group, node := range cluster.Nodes() {
+		if group.Role == spec.ControlPlane && node.Address.IsValid() {
+			targets = append(targets, net.JoinHostPort(node.Address.Addr().String(), port))
+		}
+	}
+	if len(targets) == 0 {
+		return []string{address}
+	}
+	return targets
+}
+
+func (n *Network) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	if !n.isTunnelled(address) {
 		return n.config.Dial(ctx, network, address)
 	}
