@@ -74,7 +74,7 @@ func (c *Client) Apply(ctx context.Context, addon spec.Addon) (err error) {
 	if err != nil {
 		return err
 	}
-	if change.Action != None {
+	if change.Action == Install || change.Action == Upgrade {
 		if want.chart == nil {
 			if want.chart, err = download(ctx, c.downloads, addon); err != nil {
 				return err

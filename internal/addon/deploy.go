@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"helm.sh/helm/v4/pkg/action"
 	helmchart "helm.sh/helm/v4/pkg/chart"
@@ -101,10 +102,15 @@ func (r *release) install(ctx context.Context, want content) error {
 	install.ReleaseName, install.Namespace = r.addon.Name, r.namespace
 	install.Replace = true // An uninstalled release may have kept its history.
 	install.Timeout, install.WaitStrategy, install.WaitOptions = timeoutOf(r.addon), r.waitStrategy(), endingWith(ctx)
-	if _, err := install.Run(want.chart, want.values); err != nil {
+	switch _, err := install.Run(want.chart, want.values); {
+	case err == nil:
+		return nil
+	case strings.Contains(err.Error(), "invalid ownership metadata"): // Helm has no error type for it.
+		return fmt.Errorf("one of its objects belongs to something else. If you renamed or moved the add-on, put that back, "+
+			"or remove it in one up, which deletes its objects, and add it in the next: %w", err)
+	default:
 		return fmt.Errorf("the install failed; mend the cause and run up again: %w", err)
 	}
-	return nil
 }
 
 // createNamespace leaves one that exists untouched. Helm's own option applies

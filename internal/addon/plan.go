@@ -21,6 +21,8 @@ const (
 	None Action = iota
 	Install
 	Upgrade
+	// HandOver leaves the release as it is, and records that it is never installed again.
+	HandOver
 )
 
 // Change is the plan for one add-on.
@@ -50,8 +52,12 @@ func Check(addon spec.Addon) (err error) {
 
 func (r *release) plan() (Change, content, error) {
 	latest := r.latest()
-	if r.addon.BootstrapOnly && (r.handedOver || latest != nil && (!r.ours() || r.lastGood() != nil)) {
+	switch {
+	case !r.addon.BootstrapOnly:
+	case r.handedOver:
 		return Change{}, content{}, nil
+	case latest != nil && (!r.ours() || r.lastGood() != nil):
+		return Change{Action: HandOver, Summary: "leave its release alone from now on: it is bootstrap_only"}, content{}, nil
 	}
 	want, err := desired(r.addon)
 	if err != nil {

@@ -34,7 +34,7 @@ func TestReleases(t *testing.T) {
 		for name, scenario := range map[string]func(*testing.T, *fixture){
 			"local chart": localChart, "remote charts": remoteCharts, "manifests": manifests, "own namespace": ownNamespace,
 			"rollback": rollback, "failed install": failedInstall, "interruption": interruption, "interrupted removal": interruptedRemoval,
-			"foreign release": foreignRelease, "bootstrap only": bootstrapOnly,
+			"foreign release": foreignRelease, "bootstrap only": bootstrapOnly, "hand over": handOver,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
@@ -243,6 +243,19 @@ func foreignRelease(t *testing.T, f *fixture) {
 	assert.Equal(t, "blue", f.data("settings")["colour"])
 
 	leftAlone()
+}
+
+func handOver(t *testing.T, f *fixture) {
+	a := f.local("colour: blue")
+	f.converge(a)
+	renamed := a
+	renamed.Name = "other"
+	require.ErrorContains(t, f.Apply(t.Context(), renamed), "If you renamed or moved the add-on")
+
+	a.Values, a.BootstrapOnly = "colour: green", true
+	assert.Equal(t, addon.HandOver, f.plan(a).Action, "without a step in the plan, nothing would record it")
+	f.converge(a)
+	assert.Equal(t, "blue", f.data("settings")["colour"])
 }
 
 func bootstrapOnly(t *testing.T, f *fixture) {

@@ -38,8 +38,11 @@ func (c *Cluster) planAddons(ctx context.Context, previous *plan.Record, w *plan
 			continue
 		}
 		step := plan.Step{Subject: "add-on " + a.Name, Action: plan.Upgrade, Details: []string{change.Summary}, Diff: change.Diff}
-		if change.Action == addon.Install {
+		switch change.Action {
+		case addon.Install:
 			step.Action = plan.Create
+		case addon.HandOver:
+			step.Action = plan.Live
 		}
 		sides = append(sides, plan.Side{Step: step, Stage: stage.Stage{Kind: stage.Addon, Name: a.Name}})
 	}
