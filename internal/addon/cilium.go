@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/talosve/talosve/components/spec"
@@ -50,12 +51,14 @@ func completeCilium(cilium spec.Addon, cluster *spec.Cluster) spec.Addon {
 	}
 
 	layers := []string{ciliumOnTalos}
-	nodes := 0
-	for range cluster.Nodes() {
-		nodes++
+	places := 0
+	for _, node := range cluster.Nodes() {
+		if !slices.ContainsFunc(node.Taints, repelsOperator) {
+			places++
+		}
 	}
-	if nodes == 1 {
-		// The chart's second operator needs a second node, and would never be ready.
+	if places < 2 {
+		// The chart's second operator needs a node of its own, and would never be ready.
 		layers = append(layers, "operator: {replicas: 1}")
 	}
 	// Values that do not parse stay as they are, for Plan to report.
@@ -63,6 +66,13 @@ func completeCilium(cilium spec.Addon, cluster *spec.Cluster) spec.Addon {
 		cilium.Values = string(merged)
 	}
 	return cilium
+}
+
+// operatorTolerates has the taints that the chart's operator tolerates, and that values may set.
+var operatorTolerates = []string{"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master", "node.cilium.io/agent-not-ready"}
+
+func repelsOperator(taint spec.Taint) bool {
+	return taint.Effect != string(corev1.TaintEffectPreferNoSchedule) && !slices.Contains(operatorTolerates, taint.Key)
 }
 
 func mergeValues(layers []string) ([]byte, error) {

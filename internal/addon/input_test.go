@@ -3,6 +3,7 @@ package addon_test
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -48,6 +49,18 @@ securityContext:
 	}, addons)
 	assert.Equal(t, "web", cluster.Addons[0].Name, "the cluster is not changed")
 	assert.Empty(t, addon.Resolve(clusterWith(spec.Flannel)))
+}
+
+func TestCiliumHasOnlyTheOperatorsThatFit(t *testing.T) {
+	for taint, single := range map[spec.Taint]bool{
+		{Key: "gpu", Effect: "NoSchedule"}:                           true,
+		{Key: "gpu", Effect: "PreferNoSchedule"}:                     false,
+		{Key: "node.cilium.io/agent-not-ready", Effect: "NoExecute"}: false,
+	} {
+		cluster := clusterWith(spec.Cilium)
+		cluster.Groups = append(cluster.Groups, spec.Group{Nodes: []spec.Node{{Taints: []spec.Taint{taint}}}})
+		assert.Equal(t, single, strings.Contains(addon.Resolve(cluster)[0].Values, "replicas: 1"), taint)
+	}
 }
 
 func TestCheckNamesTheProblem(t *testing.T) {
