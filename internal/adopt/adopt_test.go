@@ -1,10 +1,16 @@
 package adopt
 
 import (
+	"net/netip"
 	"os"
 	"path/filepath"
 	"testing"
 
+	"github.com/cosi-project/runtime/pkg/state"
+	"github.com/cosi-project/runtime/pkg/state/impl/inmem"
+	"github.com/cosi-project/runtime/pkg/state/impl/namespaced"
+	"github.com/siderolabs/talos/pkg/machinery/nethelpers"
+	"github.com/siderolabs/talos/pkg/machinery/resources/network"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -37,6 +43,33 @@ func TestImageKeepsTheRunningSchematic(t *testing.T) {
 	seen.recipe = withArgs
 	_, d = describe(running, seen)
 	assert.NoError(t, d.obstacles.err())
+}
+
+func TestALeaseThatNoAgentReportsIsWrittenWhole(t *testing.T) {
+	ip, resources := netip.MustParseAddr, state.WrapCore(namespaced.NewState(inmem.Build))
+	for id, route := range map[string]network.RouteStatusSpec{
+		"a": {Table: nethelpers.TableMain, Gateway: ip("192.0.2.9"), Destination: netip.MustParsePrefix("198.51.100.0/24")},
+		"b": {Table: nethelpers.TableMain, Gateway: ip("203.0.113.1")},
+		"c": {Table: nethelpers.TableMain, Gateway: ip("192.0.2.1")},
+	} {
+		status := network.NewRouteStatus(network.NamespaceName, id)
+		*status.TypedSpec() = route
+		require.NoError(t, resources.Create(t.Context(), status))
+	}
+	resolvers := network.NewResolverStatus(network.NamespaceName, network.ResolverID)
+	resolvers.TypedSpec().DNSServers = []netip.Addr{ip("192.0.2.53")}
+	require.NoError(t, resources.Create(t.Context(), resolvers))
+
+	// An agent in an image that is not the Image Factory's goes with the next upgrade.
+	for _, lease := range []netip.Addr{{}, ip("192.0.2.11")} {
+		n := &Node{Name: "n", Address: ip("192.0.2.11"), vm: &vm{VM: &proxmox.VM{}, lease: lease}}
+		n.facts.held = []netip.Prefix{netip.MustParsePrefix("192.0.2.11/24")}
+		require.NoError(t, n.facts.readNetwork(t.Context(), resources))
+		node, d := tree{}, &drafter{Cluster: &Cluster{}}
+		d.describeAddress(node, n)
+		assert.Equal(t, tree{"ip": "192.0.2.11/24", "default_gateway": "192.0.2.1", "dns_servers": []string{"192.0.2.53"}}, node)
+		assert.Len(t, d.Notes, 1)
+	}
 }
 
 func TestTwoRunningVMsWithOneUUIDAreRefused(t *testing.T) {

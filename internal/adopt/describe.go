@@ -128,10 +128,17 @@ func (d *drafter) describeAddress(node tree, n *Node) {
 	set(node, "dns_servers", texts(servers))
 
 	if !static.HasAddress && fromCloudInit.Addr() != n.Address {
-		if n.vm.lease == n.Address {
+		if n.vm.lease == n.Address && n.hasGuestAgent() {
 			return
 		}
 		d.notef("%s has its address %s by DHCP, and no guest agent to report a new one: reserve that lease", n.Name, n.Address)
+		// A rebuilt node is given the address as a fixed one, so it needs the rest of the lease too.
+		if i := slices.IndexFunc(n.facts.gateways, address.Contains); i >= 0 && !static.Gateway.IsValid() {
+			gateway = n.facts.gateways[i]
+		}
+		if len(servers) == 0 {
+			set(node, "dns_servers", texts(n.facts.resolvers))
+		}
 	}
 	node["ip"] = address.String()
 	if address.Contains(gateway) {

@@ -12,6 +12,7 @@ import (
 	"github.com/cosi-project/runtime/pkg/state"
 	cosiclient "github.com/cosi-project/runtime/pkg/state/protobuf/client"
 	"github.com/siderolabs/talos/pkg/machinery/constants"
+	"github.com/siderolabs/talos/pkg/machinery/nethelpers"
 	"github.com/siderolabs/talos/pkg/machinery/resources/block"
 	"github.com/siderolabs/talos/pkg/machinery/resources/cluster"
 	"github.com/siderolabs/talos/pkg/machinery/resources/network"
@@ -23,6 +24,8 @@ import (
 // facts are what only an adoption needs to know of a node.
 type facts struct {
 	held []netip.Prefix
+	// gateways, of the default routes, and resolvers are those in use, wherever they came from.
+	gateways, resolvers []netip.Addr
 	// peers has the addresses of the members that the node has discovered.
 	peers map[string][]netip.Addr
 
@@ -60,6 +63,7 @@ func (f *facts) readNetwork(ctx context.Context, resources state.State) error {
 	for address := range addresses.All() {
 		f.held = append(f.held, address.TypedSpec().Address)
 	}
+	f.readWayOut(ctx, resources)
 	members, err := safe.StateListAll[*cluster.Member](ctx, resources)
 	if err != nil {
 		return err
@@ -69,6 +73,20 @@ func (f *facts) readNetwork(ctx context.Context, resources state.State) error {
 		f.peers[member.Metadata().ID()] = member.TypedSpec().Addresses
 	}
 	return nil
+}
+
+// readWayOut leaves out what the node does not tell: the values then warn of it.
+func (f *facts) readWayOut(ctx context.Context, resources state.State) {
+	if routes, err := safe.StateListAll[*network.RouteStatus](ctx, resources); err == nil {
+		for route := range routes.All() {
+			if r := route.TypedSpec(); r.Table == nethelpers.TableMain && r.Destination.Bits() <= 0 && r.Gateway.Is4() {
+				f.gateways = append(f.gateways, r.Gateway)
+			}
+		}
+	}
+	if resolvers, err := safe.StateGetByID[*network.ResolverStatus](ctx, resources, network.ResolverID); err == nil {
+		f.resolvers = resolvers.TypedSpec().DNSServers
+	}
 }
 
 func (f *facts) readImage(ctx context.Context, resources state.State) error {

@@ -7,11 +7,16 @@ import (
 	"github.com/talosve/talosve/internal/factory"
 )
 
+// hasGuestAgent reports whether the image that the values describe has one.
+func (n *Node) hasGuestAgent() bool {
+	return n.Talos.Schematic != "" && slices.Contains(n.facts.extensions, factory.GuestAgent)
+}
+
 // describeImage finds the values that give the schematic which a node runs. A
 // schematic's id is its hash, so each guess can be checked.
 func (d *drafter) describeImage(n *Node) tree {
 	image := tree{}
-	if n.vm != nil && (n.Talos.Schematic == "" || !slices.Contains(n.facts.extensions, factory.GuestAgent)) {
+	if n.vm != nil && !n.hasGuestAgent() {
 		image["guest_agent"] = false
 	}
 	if n.Talos.Schematic == "" {

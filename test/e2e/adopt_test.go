@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -17,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/talosve/talosve/components/spec"
+	"github.com/talosve/talosve/internal/lab"
 	"github.com/talosve/talosve/test/rig"
 )
 
@@ -224,6 +226,44 @@ func TestAdoptAClusterThatWasNeverBootstrapped(t *testing.T) {
 	w.Settled()
 	assert.Contains(t, w.Read(".lab/out/home-kubeconfig"), "https://192.0.2.100:6443")
 	assert.Empty(t, w.Restarts())
+}
+
+func TestAdoptVMsOnDHCP(t *testing.T) {
+	t.Parallel()
+	w := newWorkshop(t, "v1.12.6")
+	lease := func(name, host string, n int, more ...string) (address string) {
+		w.post(w.vm(name, host, n, append(more, "ipconfig0", "ip=dhcp")...) + "/status/start")
+		require.Eventually(t, func() bool {
+			all, _ := w.Lab.Report(t.Context(), "")
+			if i := slices.IndexFunc(all.VMs, func(vm lab.VM) bool { return vm.Name == name }); i >= 0 {
+				address = all.VMs[i].Address
+			}
+			return address != ""
+		}, time.Minute, 20*time.Millisecond)
+		return address
+	}
+	plane, worker, silent := lease("plane", "pve1", 11), lease("worker", "pve2", 21), lease("silent", "pve3", 22, "agent", "0")
+	w.genConfig("tf", "home", "https://"+plane+":6443", "v1.11")
+	for address, config := range map[string]string{plane: "tf/controlplane.yaml", worker: "tf/worker.yaml", silent: "tf/worker.yaml"} {
+		w.talosctl("apply-config", "--insecure", "--nodes", address, "--file", config)
+	}
+	w.talosctl("--talosconfig", "tf/talosconfig", "--endpoints", plane, "--nodes", plane, "bootstrap")
+	require.Eventually(t, func() bool { return len(w.Report().KubernetesNodes) == 3 }, time.Minute, 20*time.Millisecond)
+
+	// The talosconfig names no address: guest agents lead to two nodes, and those to the third.
+	adopted := w.Deploy("adopt", "--talosconfig", "tf/talosconfig")
+	assert.Contains(t, adopted.Stderr, "silent has its address "+silent+" by DHCP, and no guest agent")
+	values := w.Read(w.ValuesFile())
+	assert.Contains(t, values, "ip: "+silent+"/24")
+	assert.Equal(t, 1, strings.Count(values, " ip: "), "the others stay on DHCP")
+	assert.Contains(t, w.Up().Stdout, "Plan for home: no downtime, 0 restarts\n")
+	assert.Empty(t, w.Restarts())
+
+	w.EditGroup("workers", "memory: 8192")
+	w.Up()
+	w.Settled()
+	assert.Equal(t, map[string]int{"worker": 1, "silent": 1}, w.Restarts())
+	assert.Equal(t, []string{worker, silent}, []string{w.VM("worker").Address, w.VM("silent").Address})
 }
 
 func (w *workshop) provideMetal(address, talos string) {
