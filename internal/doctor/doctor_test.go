@@ -151,7 +151,20 @@ func TestFindings(t *testing.T) {
 				"error: ops@pve!ci lacks VM.Allocate on /vms",
 				"\npveum acl modify /sdn/zones/localnetwork/vmbr0 --roles TalosveNetwork --users ops@pve --tokens 'ops@pve!ci'\n",
 				"warning: ops@pve!ci lacks Datastore.Allocate on /storage/local",
+				"# If ops@pve has more rights than this token",
 			},
+		},
+		"a grant keeps what was inherited": {
+			answers: answers{"/access/permissions": permissionsWithout("Sys.AccessNetwork", "Sys.Modify")},
+			want: []string{
+				"\npveum role add TalosveKept-nodes --privs Sys.Audit 2>",
+				"\npveum acl modify /nodes --roles TalosveHosts,TalosveKept-nodes --users",
+			},
+		},
+		"an ACL that hides its parent's": {
+			answers: answers{"/access/permissions": strings.Replace(permissionsWithout("Sys.Modify"), "{",
+				`{"/nodes":{"Sys.AccessNetwork":1},"/nodes/pve1":{"Sys.Audit":1},`, 1)},
+			want: []string{"lacks Sys.AccessNetwork on /nodes/pve1\n", "\npveum acl modify /nodes/pve1 "},
 		},
 		"the agent on Proxmox 8": {
 			edit:    func(_ *spec.Cluster, n *spec.Node) { n.Address = netip.Prefix{} },

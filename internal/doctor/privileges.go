@@ -3,7 +3,6 @@ package doctor
 import (
 	"context"
 	"slices"
-	"strings"
 	"sync"
 )
 
@@ -61,6 +60,10 @@ func (e *exam) checkPrivileges(ctx context.Context) {
 		if !lacks(n) {
 			continue
 		}
+		// The parent passes it on already, so an ACL on the path itself hides it.
+		if e.permissions[g.at][n.name] {
+			g.at = n.path
+		}
 		if names[g] == nil {
 			grants = append(grants, g)
 		}
@@ -71,9 +74,13 @@ func (e *exam) checkPrivileges(ctx context.Context) {
 		viaPool := n.path == toBuild.Path && e.permissions.Has("/pool/"+e.Cluster.Pool(), n.name)
 		fatal[g] = fatal[g] || all.fatal[n] && !viaPool
 	}
-	for _, g := range grants {
+	for i, g := range grants {
 		slices.Sort(names[g])
-		e.report(fatal[g], e.grant(g.role, g.at, names[g]), "%s lacks %s on %s", e.client.Identity(), list(names[g]), g.at)
+		fix := e.grant(g.role, g.at, names[g])
+		if i == 0 {
+			fix = e.withCaution(fix)
+		}
+		e.report(fatal[g], fix, "%s lacks %s on %s", e.client.Identity(), list(names[g]), g.at)
 	}
 }
 
@@ -97,24 +104,4 @@ func (e *exam) confirm(ctx context.Context, missing []need) {
 		})
 	}
 	group.Wait()
-}
-
-// grant names the user as well as the token: a token with privilege separation
-// gets only what both have.
-func (e *exam) grant(role, at string, names []string) string {
-	privileges := strings.Join(names, ",")
-	identity := e.client.Identity()
-	user, _, isToken := strings.Cut(identity, "!")
-	acl := []string{"pveum", "acl", "modify", at, "--roles", role, "--users", user}
-	if isToken {
-		acl = append(acl, "--tokens", identity)
-	}
-	if at == "/" {
-		acl = append(acl, "--propagate", "0")
-	}
-	return lines(
-		command("pveum", "role", "add", role, "--privs", privileges)+" 2>/dev/null || "+
-			command("pveum", "role", "modify", role, "--append", "1", "--privs", privileges),
-		command(acl...),
-	)
 }
