@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -78,7 +79,8 @@ func check(t *testing.T, subject Subject, changed answers) string {
 	maps.Copy(all, changed)
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		assert.Equal(t, http.MethodGet, r.Method)
-		_, _ = fmt.Fprintf(w, `{"data":%s}`, all[strings.TrimPrefix(r.URL.Path, "/api2/json")])
+		path := strings.TrimPrefix(r.URL.Path, "/api2/json")
+		_, _ = fmt.Fprintf(w, `{"data":%s}`, cmp.Or(all[path+"?"+r.URL.RawQuery], all[path]))
 	}))
 	defer server.Close()
 	client, err := proxmox.New(proxmox.Config{Endpoint: server.URL, Token: "ops@pve!ci=secret", Insecure: true})
@@ -129,6 +131,13 @@ func TestFindings(t *testing.T) {
 			},
 		},
 		"an SDN network": {edit: func(_ *spec.Cluster, n *spec.Node) { n.VM.NICs[0].Bridge = "lan" }},
+		"an SDN network that may be used but not audited": {
+			edit: func(_ *spec.Cluster, n *spec.Node) { n.VM.NICs[0].Bridge = "lan" },
+			answers: answers{
+				"/access/permissions": permissionsWithout("SDN.Use"), "/cluster/sdn/vnets": "[]",
+				"/nodes/pve1/network?type=any_bridge": `[{"iface":"lan","type":"vnet"}]`,
+			},
+		},
 		"merely tight": {
 			edit: func(_ *spec.Cluster, n *spec.Node) { n.VM.MemoryMiB, n.VM.Disk.SizeGiB = 12288, 80 },
 			want: []string{"warning: pve1 has 8192 MiB of memory free", "warning: the storage local-lvm on pve1 has 50 GiB free"},

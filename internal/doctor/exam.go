@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -61,7 +62,7 @@ func examine(ctx context.Context, client *proxmox.Client, subject Subject) (*exa
 	e.lookCloser(ctx)
 	if e.missesABridge() {
 		// A cluster without SDN may not answer this at all.
-		e.vnets, _ = client.VNets(ctx)
+		e.vnets, _ = client.VNets(ctx, slices.Sorted(maps.Keys(e.networks)))
 	}
 	return e, nil
 }

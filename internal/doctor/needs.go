@@ -50,7 +50,7 @@ func (e *exam) needs() needs {
 			n.add(g.isNew, toStore, disk.storage)
 		}
 		for _, link := range g.links {
-			n.add(g.isNew, toAttach, e.segment(link.Bridge, link.VLAN)...)
+			e.addLinkNeed(&n, g.isNew, link.Bridge, link.VLAN)
 		}
 		if g.isNew && g.downloads() {
 			e.addDownloadNeeds(&n, g)
@@ -118,14 +118,16 @@ func (e *exam) addDownloadNeeds(n *needs, g guest) {
 	}
 }
 
-// segment is the path of a bridge and VLAN below /sdn/zones.
-func (e *exam) segment(bridge string, vlan int) []string {
+func (e *exam) addLinkNeed(n *needs, fatal bool, bridge string, vlan int) {
 	names := []string{"localnetwork", bridge}
 	if zone, ok := e.vnets[bridge]; ok {
+		if zone == "" {
+			return // SDN.Use is what let us see it
+		}
 		names[0] = zone
 	}
 	if vlan != 0 {
 		names = append(names, strconv.Itoa(vlan))
 	}
-	return names
+	n.add(fatal, toAttach, names...)
 }

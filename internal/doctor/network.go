@@ -36,6 +36,7 @@ func (e *exam) checkBridges() {
 			}
 			network := "/nodes/" + host + "/network"
 			e.report(true, lines(
+				advice("If %[1]s is an SDN vnet, grant SDN.Use on /sdn/zones/ZONE/%[1]s. Otherwise:", link.Bridge),
 				advice("Set bridge to one that %s has (%s), or make it, with the host's NIC for PORT:", host, list(e.networks[host].Bridges())),
 				command("pvesh", "create", network, "--type", "bridge", "--iface", link.Bridge, "--autostart", "1", "--bridge_ports", "PORT")+
 					" && "+command("pvesh", "set", network),

@@ -2,6 +2,7 @@ package proxmox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -71,16 +72,27 @@ func (c *Client) PCIMappings(ctx context.Context) (map[string][]string, error) {
 }
 
 // VNets gives the zone of each SDN network. Guests attach to one as to a bridge.
-func (c *Client) VNets(ctx context.Context) (map[string]string, error) {
-	var rows []struct{ VNet, Zone string }
-	if err := c.get(ctx, "/cluster/sdn/vnets", nil, &rows); err != nil {
-		return nil, err
-	}
+//
+// The cluster lists only those that we may audit. One that we may merely use
+// shows among the hosts' bridges, and has "" for its zone.
+func (c *Client) VNets(ctx context.Context, hosts []string) (map[string]string, error) {
 	zones := map[string]string{}
+	var failures []error
+	for _, host := range hosts {
+		var bridges []struct{ Iface, Type string }
+		failures = append(failures, c.get(ctx, route("nodes", host, "network"), params{"type": "any_bridge"}, &bridges))
+		for _, bridge := range bridges {
+			if bridge.Type == "vnet" {
+				zones[bridge.Iface] = ""
+			}
+		}
+	}
+	var rows []struct{ VNet, Zone string }
+	failures = append(failures, c.get(ctx, "/cluster/sdn/vnets", nil, &rows))
 	for _, row := range rows {
 		zones[row.VNet] = row.Zone
 	}
-	return zones, nil
+	return zones, errors.Join(failures...)
 }
 
 // Site is what a Proxmox cluster offers.
