@@ -154,6 +154,14 @@ func TestFindings(t *testing.T) {
 		"no such template":          {edit: func(_ *spec.Cluster, n *spec.Node) { n.VM.Template = "tallos" }, want: []string{`error: there is no template "tallos"; Proxmox has talos`}},
 		"a template too large":      {edit: func(_ *spec.Cluster, n *spec.Node) { n.VM.Template = "900" }, want: []string{"set disk.size to 40 or more"}},
 		"privileges that go unused": {answers: answers{"/access/permissions": permissionsWithout("VM.Clone", "VM.Migrate", "VM.GuestAgent.Audit", "Sys.Modify", "Mapping.Use")}},
+		"a template on a bridge of its own": {
+			edit: func(_ *spec.Cluster, n *spec.Node) { n.VM.Template, n.VM.Disk.SizeGiB = "talos", 40 },
+			answers: answers{
+				"/access/permissions":          strings.Replace(permissionsWithout("SDN.Use"), "{", `{"/sdn/zones/localnetwork/vmbr0":{"SDN.Use":1},`, 1),
+				"/nodes/pve1/qemu/900/pending": `[{"key":"scsi0","value":"local-lvm:base-900-disk-0,size=40G"},{"key":"net0","value":"virtio,bridge=vmbr7"}]`,
+			},
+			want: []string{"error: ops@pve!ci lacks SDN.Use on /sdn/zones/localnetwork/vmbr7"},
+		},
 		"missing privileges": {
 			answers: answers{"/access/permissions": permissionsWithout("VM.Allocate", "SDN.Use", "Datastore.Allocate"), "/nodes/pve1/network": "[]"},
 			want: []string{

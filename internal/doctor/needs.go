@@ -59,6 +59,7 @@ func (e *exam) needs() needs {
 			e.addVMNeeds(&n, g)
 		}
 	}
+	e.addTemplateNeeds(&n)
 	for _, host := range e.bridgeHosts() {
 		if _, exists := e.networks[host].Interface(e.Cluster.Network.Bridge); !exists {
 			n.add(true, toMakeBridges, host)
@@ -101,6 +102,26 @@ func (e *exam) addVMNeeds(n *needs, g guest) {
 		n.add(true, toClone)
 		if template, err := e.inventory.Template(vm.Template, host); err == nil && template.Host != host {
 			n.add(true, toMigrate)
+		}
+	}
+}
+
+// addTemplateNeeds covers the templates' own devices: Proxmox checks those when
+// it clones, though the clone never starts with them.
+func (e *exam) addTemplateNeeds(n *needs) {
+	for _, guest := range e.inventory.Guests {
+		template, used := e.templates[guest.Ref]
+		if !used {
+			continue
+		}
+		hardware := template.Spec()
+		for _, nic := range hardware.NICs {
+			if nic.Bridge != "" {
+				e.addLinkNeed(n, true, nic.Bridge, nic.VLAN)
+			}
+		}
+		for _, device := range hardware.PCI {
+			n.add(true, toPassThrough, device.Mapping)
 		}
 	}
 }

@@ -23,6 +23,11 @@ func (e *exam) missesABridge() bool {
 			return true
 		}
 	}
+	for ref, template := range e.templates {
+		if slices.ContainsFunc(template.Spec().NICs, func(nic spec.NIC) bool { return e.lacksBridge(ref.Host, spec.Link{Bridge: nic.Bridge}) }) {
+			return true
+		}
+	}
 	return false
 }
 
