@@ -162,6 +162,10 @@ func TestFindings(t *testing.T) {
 			},
 			want: []string{"error: ops@pve!ci lacks SDN.Use on /sdn/zones/localnetwork/vmbr7"},
 		},
+		"a host's address": {
+			answers: answers{"/nodes/pve1/network": `[{"iface":"vmbr0","type":"bridge","cidr":"192.0.2.11/24"},{"iface":"eno2","type":"eth","cidr":"192.0.2.10/24"}]`},
+			want:    []string{"error: 192.0.2.11, the address of cp-1, is that of the host pve1, on vmbr0", "warning: 192.0.2.10, the address of the VIP"},
+		},
 		"missing privileges": {
 			answers: answers{"/access/permissions": permissionsWithout("VM.Allocate", "SDN.Use", "Datastore.Allocate"), "/nodes/pve1/network": "[]"},
 			want: []string{
