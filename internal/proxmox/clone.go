@@ -109,6 +109,9 @@ func (c *Client) finishClone(ctx context.Context, ref Ref, b birth) (Ref, error)
 	if err != nil || !vm.IsUnfinishedClone(b.Tags) {
 		return ref, err
 	}
+	if err := c.stripClone(ctx, ref, b); err != nil {
+		return ref, err
+	}
 	if ref.Host != b.host {
 		if ref, err = c.Migrate(ctx, ref, b.host); err != nil {
 			return ref, during(err, "moving the clone %s to %s", b.Node.Name, b.host)
@@ -119,13 +122,31 @@ func (c *Client) finishClone(ctx context.Context, ref Ref, b birth) (Ref, error)
 		if err != nil || !vm.IsUnfinishedClone(b.Tags) {
 			return err
 		}
+		return c.update(ctx, vms, ref, vm.configs, update{set: b.overTemplate(vm.current), destroy: true})
+	})
+}
+
+// stripClone takes off the template's CD drives, since a local ISO pins a VM to
+// its host, and first its protection, under which no drive can be removed.
+func (c *Client) stripClone(ctx context.Context, ref Ref, b birth) error {
+	return c.converge(ctx, vms.name(ref)+" to lose its template's CD drives", func() error {
+		vm, err := c.unlockedVM(ctx, ref)
+		if err != nil || !vm.IsUnfinishedClone(b.Tags) {
+			return err
+		}
 		if isTrue(vm.current["protection"]) {
 			if err := c.update(ctx, vms, ref, vm.configs, update{set: config{"protection": "0"}}); err != nil {
 				return err
 			}
 			return failf(errStale, "%s is protected, like its template", vms.name(ref))
 		}
-		return c.update(ctx, vms, ref, vm.configs, update{set: b.overTemplate(vm.current), destroy: true})
+		drives := config{}
+		for _, drive := range vm.current.drives() {
+			if drive.cdrom && !isCloudInit(drive.volume) {
+				drives[drive.slot] = ""
+			}
+		}
+		return c.update(ctx, vms, ref, vm.configs, update{set: drives})
 	})
 }
 

@@ -47,6 +47,28 @@ func TestACreationCutShortIsFinishedNotRepeated(t *testing.T) {
 	}
 }
 
+func TestACloneLeavesItsTemplatesISOBehind(t *testing.T) {
+	r := newRig(t, "")
+	r.prepare("pve3")
+	inventory, err := r.Inventory(r.ctx)
+	r.ok(err)
+	template, err := inventory.Template("talos-template", "pve3")
+	r.ok(err)
+	require.NotEqual(t, "pve3", template.Host)
+	r.ok(r.write(r.ctx, http.MethodPost, route("nodes", template.Host, "storage", "local", "download-url"),
+		params{"content": "iso", "filename": "talos.iso", "url": r.imageURL()}))
+	r.ok(r.write(r.ctx, http.MethodPut, vms.route(template.Ref, "config"), params{"ide0": "local:iso/talos.iso,media=cdrom"}))
+	r.ok(r.write(r.ctx, http.MethodPut, vms.route(template.Ref, "config"), params{"protection": "1"}))
+
+	d := desired("n", nil)
+	ref := r.create(Ref{"pve3", 100}, d, Source{Template: "talos-template"})
+	assert.Equal(t, "pve3", ref.Host)
+	assert.NotContains(t, r.differs(ref, d, "").current, "ide0")
+	volumes, err := r.Volumes(r.ctx, template.Host, "local", "iso")
+	r.ok(err)
+	assert.Contains(t, volumes, "local:iso/talos.iso")
+}
+
 func TestAnImageIsDownloadedOnce(t *testing.T) {
 	r := newRig(t, "")
 	r.prepare("pve1")
