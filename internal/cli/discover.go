@@ -13,6 +13,7 @@ import (
 // hosts all have.
 func fillFromSite(answers *scaffold.Answers, site proxmox.Site, given func(flag string) bool) {
 	answers.ProxmoxName = cmp.Or(site.Name, answers.ProxmoxName)
+	answers.Taken = hostAddresses(site)
 	hosts := slices.DeleteFunc(slices.Clone(site.Hosts), func(host proxmox.SiteHost) bool {
 		return !host.Online || given("hosts") && !slices.Contains(answers.Hosts, host.Name)
 	})
@@ -44,6 +45,18 @@ func fillFromSite(answers *scaffold.Answers, site proxmox.Site, given func(flag 
 	if own, err := netip.ParsePrefix(bridge.Address); err == nil && own.Addr().Is4() && !given("subnet") && !given("vlan") {
 		answers.Subnet, answers.Gateway = own.Masked().String(), cmp.Or(answers.Gateway, bridge.Gateway)
 	}
+}
+
+func hostAddresses(site proxmox.Site) []netip.Addr {
+	var addresses []netip.Addr
+	for _, host := range site.Hosts {
+		for _, device := range host.Network.Interfaces {
+			if own, err := netip.ParsePrefix(device.Address); err == nil {
+				addresses = append(addresses, own.Addr())
+			}
+		}
+	}
+	return addresses
 }
 
 // roomiestStorage is the one with the most free space that takes content on every host.

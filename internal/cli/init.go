@@ -56,6 +56,9 @@ func (a *app) initialize(ctx context.Context, flags *pflag.FlagSet, answers *sca
 	}
 	if a.terminal != nil && !a.approved() {
 		for _, name := range questions {
+			if name == "gateway" && !flags.Changed(name) && !isInside(answers.Gateway, answers.Subnet) {
+				answers.Gateway = "" // the host's, and the answer was another subnet
+			}
 			if err := a.askFlag(ctx, flags.Lookup(name)); err != nil {
 				return err
 			}
@@ -79,7 +82,7 @@ func (a *app) askProxmox(ctx context.Context, answers *scaffold.Answers, given f
 	if err != nil {
 		return err
 	}
-	answers.Endpoint = s.Proxmox.Endpoint
+	answers.Endpoint, answers.Fingerprint = s.Proxmox.Endpoint, s.Proxmox.Fingerprint
 	if hasCredentials := s.Proxmox.Check() == nil; !hasCredentials {
 		return nil
 	}
@@ -126,4 +129,10 @@ func isWellFormed(flag, answer string) bool {
 		return prefixErr == nil || addrErr == nil
 	}
 	return true
+}
+
+func isInside(address, subnet string) bool {
+	addr, _ := netip.ParseAddr(address)
+	prefix, _ := netip.ParsePrefix(subnet)
+	return prefix.Contains(addr)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -18,8 +19,9 @@ type Answers struct {
 	// Env and Cluster are the folders' names.
 	Env, Cluster string
 
-	// Endpoint is the Proxmox API, for settings.yaml. It may be empty.
+	// Endpoint and Fingerprint are the Proxmox API's, for settings.yaml. They may be empty.
 	Endpoint                  string
+	Fingerprint               string
 	ProxmoxName               string
 	Hosts                     []string
 	Datastore, ImageDatastore string
@@ -35,6 +37,8 @@ type Answers struct {
 	// VIP is chosen from the subnet unless set. The nodes take the addresses
 	// that follow it.
 	VIP string
+	// Taken are the Proxmox hosts' own addresses.
+	Taken []netip.Addr
 
 	ControlPlanes, Workers          int
 	TalosVersion, KubernetesVersion string
@@ -76,10 +80,15 @@ func (a Answers) layouts() ([]layout, error) {
 		if err != nil {
 			return nil, err
 		}
+		if slices.Contains(a.Taken, vip) {
+			return nil, fmt.Errorf("the VIP %s is the address of a Proxmox host; choose a free one", vip)
+		}
 		vips = append(vips, vip)
 	} else {
 		for _, offset := range vipOffsets {
-			vips = append(vips, advance(base.subnet.Addr(), offset))
+			if vip := advance(base.subnet.Addr(), offset); !slices.Contains(a.Taken, vip) {
+				vips = append(vips, vip)
+			}
 		}
 	}
 	var layouts []layout
@@ -131,14 +140,14 @@ func (l layout) parseInside(what, text string) (netip.Addr, error) {
 	return addr, nil
 }
 
-// from gives the nodes the addresses after vip, passing over the gateway.
+// from gives the nodes the addresses after vip, passing over those in use.
 func (l layout) from(vip netip.Addr) (layout, bool) {
 	var addresses []netip.Prefix
 	for addr := vip.Next(); len(addresses) < l.ControlPlanes+l.Workers; addr = addr.Next() {
 		if pastLastHost := !l.subnet.Contains(addr.Next()); pastLastHost {
 			return l, false
 		}
-		if addr != l.gateway {
+		if addr != l.gateway && !slices.Contains(l.Taken, addr) {
 			addresses = append(addresses, netip.PrefixFrom(addr, l.subnet.Bits()))
 		}
 	}

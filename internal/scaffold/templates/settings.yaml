@@ -3,7 +3,11 @@
 {{if .Endpoint}}
 proxmox:
   endpoint: {{text .Endpoint}}
+{{- if .Fingerprint}}
+  fingerprint: {{text .Fingerprint}} # pins the certificate
+{{- else}}
   # fingerprint: AA:BB:... # of a self-signed certificate; `deploy doctor` prints it
+{{- end}}
 {{- else}}
 # proxmox:
 #   endpoint: https://pve1.example.org:8006
