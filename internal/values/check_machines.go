@@ -19,7 +19,7 @@ const (
 
 	maxNICs       = 32
 	maxPCIDevices = 16
-	maxDataDisks  = 30
+	maxDataDisks  = 29 // scsi0 is the boot disk's, and scsi30 the cloud-init drive's on arm64
 )
 
 func (m *model) checkMachines() {

@@ -260,3 +260,21 @@ func TestOtherClusters(t *testing.T) {
 	other("rack", "default_gateway: 192.0.2.1, node_groups: {cp: {nodes: {x: {ip: 192.0.2.50/24}}}}").load(t)
 	other("rack", "[broken").load(t)
 }
+
+func TestWhatWouldFailOnlyOnceBuilt(t *testing.T) {
+	var disks []string
+	for i := range 30 {
+		disks = append(disks, fmt.Sprintf("d%d: 1", i))
+	}
+	expect(t, nil, true, []expectation{
+		{inCluster("data_disks: {" + strings.Join(disks, ", ") + "}"), "at most 29 data disks"},
+		{inCluster("cpu: {type: core2duo-v1}"), "lacks x86-64-v2"},
+		{inCluster("service_subnets: [10.96.0.0/29]"), "make it a /28 or larger"},
+	})
+	const dualServices = ", service_subnets: [10.96.0.0/12, 'fd01::/112']"
+	expect(t, nil, false, []expectation{
+		{inCluster("pod_subnets: ['fd00::/56']"), "the pod subnets are IPv6 and the service subnets IPv4"},
+		{inCluster("pod_subnets: [10.244.0.0/16, 'fd00::/32']" + dualServices), "make it a /48 or smaller"},
+		{inCluster("pod_subnets: [10.244.0.0/16, 'fd00::/64']" + dualServices), "each node takes a /64"},
+	})
+}

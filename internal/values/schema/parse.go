@@ -87,7 +87,7 @@ func parseMount(text string) (any, error) {
 
 var (
 	cpuTypePattern = whole(`[A-Za-z0-9][A-Za-z0-9_.+-]*`)
-	belowV2        = whole(`(?i)(kvm|qemu)(32|64)(-v1)?|486|pentium[23]?|athlon|phenom|core2?duo|n270|(conroe|penryn|opteron_g[123])(-v\d)?|x86-64(-v1)?`)
+	belowV2        = whole(`(?i)((kvm|qemu)(32|64)|486|pentium[23]?|athlon|phenom|core2?duo|n270|conroe|penryn|opteron_g[123])(-v\d)?|x86-64(-v1)?`)
 )
 
 func parseCPUType(text string) (any, error) {
