@@ -31,6 +31,9 @@ type patchSource struct {
 	at              *diag.Place
 	isFile          bool
 	hasPlaceholders bool
+	// parts are the documents as they were read, and content what Talos is given.
+	parts   []*tree.Node
+	content string
 }
 
 func newDocuments(options Options, report *diag.Report) *documents {
@@ -131,8 +134,9 @@ func (d *documents) patches(list []schema.Raw) []spec.Patch {
 			continue
 		}
 		before := d.placeholders
-		patches = append(patches, spec.Patch{Source: source, Content: d.encode(parts...)})
-		d.sources[source] = patchSource{at: raw.At, isFile: isFile, hasPlaceholders: d.placeholders > before}
+		content := d.encode(parts...)
+		patches = append(patches, spec.Patch{Source: source, Content: content})
+		d.sources[source] = patchSource{at: raw.At, isFile: isFile, hasPlaceholders: d.placeholders > before, parts: parts, content: content}
 	}
 	return patches
 }

@@ -278,3 +278,14 @@ func TestWhatWouldFailOnlyOnceBuilt(t *testing.T) {
 		{inCluster("pod_subnets: [10.244.0.0/16, 'fd00::/64']" + dualServices), "each node takes a /64"},
 	})
 }
+
+func TestAPatchFailsAtTheLineThatWasWritten(t *testing.T) {
+	const comments = "# one\n# two\n# three\n"
+	expect(t, files{
+		"dev/talos/one.yaml": comments + "machine:\n  sysctls: {a: b}\n  install: {wipe: maybe}\n",
+		"dev/talos/two.yaml": comments + "machine: {sysctls: {a: b}}\n---\napiVersion: v1alpha1\nkind: WatchdogTimerConfig\ntimeout: 2m\ndevice: {a: b}\n",
+	}, true, []expectation{
+		{inCluster("patches: [one.yaml]"), "talos-cp-1: dev/talos/one.yaml:6 (machine.install.wipe): the value is not of type bool"},
+		{inCluster("patches: [two.yaml]"), "dev/talos/two.yaml:9 (device"},
+	})
+}
