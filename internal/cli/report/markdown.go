@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -86,24 +87,29 @@ func (d detail) section(preview Preview) string {
 func (d detail) table(out *strings.Builder, p *plan.Plan) {
 	out.WriteString("\n| Node or part | Action | Cost | What changes |\n|---|---|---|---|\n")
 	for _, step := range first(p.Steps, d.rows) {
-		fmt.Fprintf(out, "| %s | %s | %s | %s |\n", d.text(step.Subject), step.Action, cost(step), d.text(strings.Join(step.Details, "\n")))
+		// A last colon leads to the diff, which is folded below the table.
+		details := strings.TrimSuffix(strings.Join(step.Details, "\n"), ":")
+		fmt.Fprintf(out, "| %s | %s | %s | %s |\n", d.text(step.Subject), step.Action, cost(step), d.text(details))
 	}
 	omitted(out, len(p.Steps)-d.rows, "steps")
 }
 
 func cost(step plan.Step) string {
-	switch {
-	case step.APIAway:
-		return "**API away**"
-	case step.IsNode && (step.Action == plan.Remove || step.Action == plan.Replace):
-		return "**its data is deleted**"
-	case step.Restart:
-		return "drain and restart"
-	case step.Action == plan.Stop:
-		return "drain and stop"
-	default:
-		return "none"
+	var costs []string
+	if step.APIAway {
+		costs = append(costs, "**API away**")
 	}
+	switch {
+	case step.IsNode && (step.Action == plan.Remove || step.Action == plan.Replace):
+		costs = append(costs, "**its data is deleted**")
+	case droppedDisks(step) > 0:
+		costs = append(costs, "**a data disk is deleted**")
+	case step.Restart:
+		costs = append(costs, "drain and restart")
+	case step.Action == plan.Stop:
+		costs = append(costs, "drain and stop")
+	}
+	return cmp.Or(strings.Join(costs, ", "), "none")
 }
 
 // foldedDiffs shows each edit once, for all the subjects that get it.

@@ -57,6 +57,20 @@ func TestOneFailureDecidesTheVerdict(t *testing.T) {
 	assert.Contains(t, comment, "Proxmox does not answer")
 }
 
+func TestLostDataShowsAtAGlance(t *testing.T) {
+	previews := example()[:1]
+	steps := previews[0].Plan.Steps
+	steps[0].Details = []string{"data_disks.storage: 10 GiB -> none (deleted with its data)", "Talos config:"}
+	steps[1].APIAway = true
+
+	comment := Markdown(previews)
+	heading, _, _ := strings.Cut(comment, "\n")
+	assert.Contains(t, heading, "1 data disk deleted")
+	assert.Contains(t, comment, "| restart | **a data disk is deleted** |")
+	assert.Contains(t, comment, "| remove | **API away**, **its data is deleted** |")
+	assert.Contains(t, comment, "Talos config |")
+}
+
 func TestTextStaysText(t *testing.T) {
 	const awkward = "a|b\n# <img src=x> [c](https://example.org) @team `d` \"]"
 	previews := example()[:1]
