@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -59,7 +60,7 @@ func (a *app) initialize(ctx context.Context, flags *pflag.FlagSet, answers *sca
 			if name == "gateway" && !flags.Changed(name) && !isInside(answers.Gateway, answers.Subnet) {
 				answers.Gateway = "" // the host's, and the answer was another subnet
 			}
-			if err := a.askFlag(ctx, flags.Lookup(name)); err != nil {
+			if err := a.askFlag(ctx, flags.Lookup(name), answers.Subnet); err != nil {
 				return err
 			}
 		}
@@ -100,7 +101,7 @@ func (a *app) askProxmox(ctx context.Context, answers *scaffold.Answers, given f
 }
 
 // askFlag asks for a flag's value until it gets a valid one, or none.
-func (a *app) askFlag(ctx context.Context, flag *pflag.Flag) error {
+func (a *app) askFlag(ctx context.Context, flag *pflag.Flag, subnet string) error {
 	if flag.Changed {
 		return nil
 	}
@@ -110,25 +111,35 @@ func (a *app) askFlag(ctx context.Context, flag *pflag.Flag) error {
 		if err != nil || answer == "" {
 			return err
 		}
-		if isWellFormed(flag.Name, answer) && flag.Value.Set(strings.Join(strings.Fields(strings.ReplaceAll(answer, ",", " ")), ",")) == nil {
+		objection := objectionTo(flag.Name, answer, subnet)
+		if objection == "" && flag.Value.Set(strings.Join(strings.Fields(strings.ReplaceAll(answer, ",", " ")), ",")) == nil {
 			return nil
 		}
-		a.sayf("%q is not a valid answer.", answer)
+		a.sayf("%q is not %s.", answer, cmp.Or(objection, "a valid answer"))
 		_ = flag.Value.Set(strings.Trim(fallback, "[]")) // A number that fails to parse is left at zero.
 	}
 }
 
-// isWellFormed catches a mistyped address while it can still be asked for again.
-func isWellFormed(flag, answer string) bool {
-	_, prefixErr := netip.ParsePrefix(answer)
-	_, addrErr := netip.ParseAddr(answer)
+// objectionTo says what an answer should have been, while it can still be asked
+// for again. It is "" for a good one.
+func objectionTo(flag, answer, subnet string) string {
+	_, subnetErr := netip.ParsePrefix(subnet)
 	switch flag {
 	case "subnet":
-		return prefixErr == nil
+		if prefix, err := netip.ParsePrefix(answer); err != nil || !prefix.Addr().Is4() {
+			return "an IPv4 subnet, such as 192.168.1.0/24"
+		}
 	case "gateway", "vip":
-		return prefixErr == nil || addrErr == nil
+		// A bad --subnet is reported at the end, and no answer could fit it.
+		if address, _, _ := strings.Cut(answer, "/"); subnetErr == nil && !isInside(address, subnet) {
+			return "an address in " + subnet
+		}
+	case "control-planes":
+		if count, _ := strconv.Atoi(answer); count%2 != 1 {
+			return "an odd number, which etcd needs to break ties"
+		}
 	}
-	return true
+	return ""
 }
 
 func isInside(address, subnet string) bool {
