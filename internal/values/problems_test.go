@@ -289,3 +289,9 @@ func TestAPatchFailsAtTheLineThatWasWritten(t *testing.T) {
 		{inCluster("patches: [two.yaml]"), "dev/talos/two.yaml:9 (device"},
 	})
 }
+
+func TestAVersionDirectiveIsHarmless(t *testing.T) {
+	plain := files{top: inCluster("memory: 8192")}.load(t)
+	directed := files{top: "# saved by a tool\n%YAML 1.2\n---\n" + inCluster("memory: 8192")}.load(t)
+	assert.Equal(t, stored(t, plain), stored(t, directed))
+}

@@ -24,7 +24,7 @@ const (
 // text could not be read to its end; lesser errors leave the rest usable.
 func Parse(text string, origin *diag.Place, report *diag.Report) (documents []*Node, ok bool) {
 	p := parser{report: report, origin: origin}
-	decoder := yaml.NewDecoder(strings.NewReader(text))
+	decoder := yaml.NewDecoder(strings.NewReader(versionDirective.ReplaceAllString(text, "${1}%YAML 1.1")))
 	for {
 		var document yaml.Node
 		err := decoder.Decode(&document)
@@ -46,6 +46,10 @@ func Parse(text string, origin *diag.Place, report *diag.Report) (documents []*N
 		}
 	}
 }
+
+// versionDirective opens what some YAML writers save. The parser takes 1.1 alone,
+// though it reads a document the same under either.
+var versionDirective = regexp.MustCompile(`\A((?:(?:#.*)?\n)*)%YAML 1\.2`)
 
 type parser struct {
 	report        *diag.Report
