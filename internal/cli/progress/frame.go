@@ -46,7 +46,7 @@ func (d *Display) frame(now time.Time) []string {
 // visible picks what most needs watching: failures, then the longest waits.
 // They are shown by name, so that rows do not jump about.
 func (d *Display) visible(room int) []*subject {
-	urgency := map[State]int{Failed: 0, Working: 1, Done: 2}
+	urgency := map[State]int{Failed: 0, Working: 1, unfinished: 1, Done: 2}
 	subjects := slices.SortedFunc(maps.Values(d.subjects), func(a, b *subject) int {
 		return cmp.Or(urgency[a.state]-urgency[b.state], a.since.Compare(b.since), cmp.Compare(a.name, b.name))
 	})
@@ -76,6 +76,9 @@ func (d *Display) tally(shown int, now time.Time) string {
 	if counts[Working] > 0 {
 		text += fmt.Sprintf(", %d working", counts[Working])
 	}
+	if counts[unfinished] > 0 {
+		text += fmt.Sprintf(", %d unfinished", counts[unfinished])
+	}
 	if counts[Failed] > 0 {
 		text += fmt.Sprintf(", %d failed", counts[Failed])
 	}
@@ -92,6 +95,8 @@ func (d *Display) mark(state State, now time.Time) string {
 		symbol, color = "✓", "32"
 	case Failed:
 		symbol, color = "✗", "31"
+	case unfinished:
+		symbol, color = "-", "33"
 	}
 	if !d.options.Color {
 		return symbol

@@ -19,6 +19,8 @@ const (
 	Working State = iota
 	Done
 	Failed
+	// unfinished was still working when the operation ended.
+	unfinished
 )
 
 // Options describe where progress goes.
@@ -93,6 +95,11 @@ func (d *Display) Finish() {
 	if d.redraw != nil {
 		d.redraw.Stop()
 		d.redraw = nil
+		for _, s := range d.subjects {
+			if s.state == Working {
+				s.state = unfinished
+			}
+		}
 		d.draw(time.Now())
 		d.drawn = 0
 	}

@@ -59,6 +59,14 @@ func TestOtherOutputErasesTheFrameFirst(t *testing.T) {
 	assert.NotContains(t, out.String(), "\x1b[32m", "colour was not asked for")
 }
 
+func TestTheLastFrameShowsNothingAsWorking(t *testing.T) {
+	var out strings.Builder
+	display := New(&out, terminal(80, 24))
+	display.Update("cp-1", "booting", Working)
+	display.Finish()
+	assert.Regexp(t, `- cp-1  booting.*\n  0 done, 1 unfinished`, out.String())
+}
+
 func TestCompareNames(t *testing.T) {
 	assert.Equal(t, []string{"cp-1", "w-2", "w-10"}, slices.SortedFunc(slices.Values([]string{"w-10", "cp-1", "w-2"}), CompareNames))
 }
