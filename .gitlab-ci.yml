@@ -64,7 +64,7 @@ apply dev:
     STACK_ENV: dev
   rules:
     - if: $PROXMOX_VE_ENDPOINT && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH && $CI_PIPELINE_SOURCE != "schedule"
-      exists: [configs/dev/*/values.yaml]
+      exists: [configs/dev/*/values.yaml, configs/dev/*/values.yml]
 
 apply production:
   extends: .apply
@@ -73,5 +73,5 @@ apply production:
     STACK_ENV: production
   rules:
     - if: $PROXMOX_VE_ENDPOINT && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH && $CI_PIPELINE_SOURCE != "schedule"
-      exists: [configs/production/*/values.yaml]
+      exists: [configs/production/*/values.yaml, configs/production/*/values.yml]
       when: manual
