@@ -88,7 +88,9 @@ func (s *site) provide(cluster *spec.Cluster) error {
 	s.provideReach(cluster)
 	s.provideDHCP(cluster)
 	s.provideBareMachines(cluster)
-	if cluster.Endpoint != "" {
+	// An endpoint on the router is for one of its forwards to serve.
+	onRouter := cluster.Router != nil && strings.HasPrefix(cluster.Endpoint, "https://"+cluster.Router.Uplink.Address.Addr().String()+":")
+	if cluster.Endpoint != "" && !onRouter {
 		if err := s.fleet.AddBalancer(cluster.Name, cluster.Endpoint); err != nil {
 			return err
 		}

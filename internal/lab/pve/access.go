@@ -94,18 +94,20 @@ func (s *Server) issueTicket(c *call) (any, error) {
 	return object{"username": user, "ticket": text, "CSRFPreventionToken": t.csrf, "clustername": s.state.Name}, nil
 }
 
-// privileges are a user's on a path. A guest also gets those of its pool.
+// privileges are a user's on a path: those of the deepest ACL above it, which
+// replaces the others. A guest also gets those of its pool.
 func (s *Server) privileges(user, path string) []string {
 	a := s.state.Accounts[user]
 	if a == nil {
 		return nil
 	}
-	var found []string
-	for granted, privileges := range a.ACL {
-		if granted == "/" || granted == path || strings.HasPrefix(path, granted+"/") {
-			found = append(found, privileges...)
+	deepest := "/"
+	for granted := range a.ACL {
+		if strings.HasPrefix(path+"/", granted+"/") && len(granted) > len(deepest) {
+			deepest = granted
 		}
 	}
+	found := slices.Clone(a.ACL[deepest])
 	if id, ok := strings.CutPrefix(path, "/vms/"); ok {
 		if g := s.state.Guests[number(id)]; g != nil && g.Pool != "" {
 			found = append(found, a.ACL["/pool/"+g.Pool]...)
