@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -45,6 +47,12 @@ func (a *app) credentialCommand(name, tool string, merge func(path string, confi
 		Short: "Issue fresh credentials for " + tool,
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			// An unset shell variable must not fall back to an administrator.
+			for _, flag := range []string{"role", "group"} {
+				if names, _ := cmd.Flags().GetStringSlice(flag); cmd.Flags().Changed(flag) && (len(names) == 0 || slices.Contains(names, "")) {
+					return fmt.Errorf("--%s is empty: name one, or leave the flag out for an administrator's credentials", flag)
+				}
+			}
 			return a.withCluster(cmd.Context(), func(_ *target, cluster *lifecycle.Cluster) error {
 				config, err := issue(cmd.Context(), cluster, time.Duration(ttl))
 				if err != nil {

@@ -53,7 +53,11 @@ func ChooseBackend(setting, projectDir string) (Backend, error) {
 }
 
 func chooseBackend(setting, projectDir string) (Backend, error) {
-	if setting != "" {
+	switch setting {
+	case "":
+	case os.Getenv("PULUMI_BACKEND_URL"):
+		return Backend{URL: setting, Source: "from PULUMI_BACKEND_URL"}, nil
+	default:
 		return Backend{URL: setting, Source: "from the settings"}, nil
 	}
 	if project, found := readProject(projectDir); found && project.Backend.URL != "" {

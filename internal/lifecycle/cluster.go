@@ -13,6 +13,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/talosve/talosve/components/spec"
 	"github.com/talosve/talosve/internal/dial"
@@ -42,8 +43,10 @@ type Cluster struct {
 
 	// vips are never taken for a node's own address.
 	vips []netip.Addr
-	// established and needsReady are settled by the survey, and hold for the run.
-	established, needsReady bool
+	// established is settled by the survey, and holds for the run.
+	established bool
+	// needsReady is set once there is known to be a CNI, which one Ready node shows.
+	needsReady atomic.Bool
 
 	mu     sync.Mutex
 	sights map[string]plan.Sight
@@ -63,6 +66,7 @@ func connect(target *plan.Target, s settings.Settings, onEvent func(Event)) (_ *
 		target: target, settings: s, onEvent: onEvent,
 		vips: []netip.Addr{target.Cluster.VIP}, established: target.Record.Established, sights: map[string]plan.Sight{},
 	}
+	c.needsReady.Store(target.Cluster.CNI == spec.Flannel)
 	if c.direct, err = s.Dialer(); err != nil {
 		return nil, err
 	}

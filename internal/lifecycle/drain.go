@@ -28,7 +28,7 @@ func (r *Run) claim(ctx context.Context, w *plan.World, name string, drain bool)
 	}
 	err := r.kube.Claim(ctx, name, drain)
 	// The pods of a node whose kubelet is gone would never finish terminating.
-	if err == nil && drain && (node.Ready || !r.needsReady && w.Machines[name].Configured()) {
+	if err == nil && drain && (node.Ready || !r.needsReady.Load() && w.Machines[name].Configured()) {
 		r.emit(Working, name, "draining")
 		err = r.kube.Drain(ctx, name, kube.DrainOptions{
 			Timeout:  r.drainTimeout(),

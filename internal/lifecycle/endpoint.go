@@ -29,7 +29,7 @@ func (r *Run) moveEndpoint(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := r.recarry(ctx, spec.ControlPlane, "serves "+final.Endpoint, func(c *plan.Carried) { c.Access = final }); err != nil {
+	if err := r.recarry(ctx, r.target.ControlPlanes(), 1, "serves "+final.Endpoint, func(c *plan.Carried) { c.Access = final }); err != nil {
 		return err
 	}
 	r.emit(Done, "endpoint", "%s", final.Endpoint)
@@ -58,19 +58,19 @@ func (r *Run) switchEndpoint(ctx context.Context, final machineconfig.Access) er
 	uses := "uses " + final.Endpoint
 
 	r.emit(Working, "endpoint", "serving %s beside the old address", final.Endpoint)
-	if err := r.recarryEach(ctx, early, 1, "serves both endpoints", bridge); err != nil {
+	if err := r.recarry(ctx, early, 1, "serves both endpoints", bridge); err != nil {
 		return err
 	}
 	if err := r.awaitEndpoint(ctx, final.Endpoint); err != nil {
 		return fmt.Errorf("%w. Every node still uses the old endpoint: make the new one lead to the control planes, or put the old value back", err)
 	}
-	if err := r.recarryEach(ctx, early, 1, uses, point); err != nil {
+	if err := r.recarry(ctx, early, 1, uses, point); err != nil {
 		return err
 	}
-	if err := r.recarryEach(ctx, late, 1, uses, func(c *plan.Carried) { bridge(c); point(c) }); err != nil {
+	if err := r.recarry(ctx, late, 1, uses, func(c *plan.Carried) { bridge(c); point(c) }); err != nil {
 		return err
 	}
-	return r.recarry(ctx, spec.Worker, uses, point)
+	return r.recarryWorkers(ctx, uses, point)
 }
 
 func (r *Run) awaitEndpoint(ctx context.Context, endpoint string) error {

@@ -91,7 +91,7 @@ func (r *Run) convergeWorkers(ctx context.Context, group string) error {
 		if err := each(batch, fanOut, func(m plan.Member) error { return r.about(m.Name, r.join(ctx, w, m)) }); err != nil {
 			return err
 		}
-		if err := r.awaitHealthy(ctx, batch, r.needsReady, r.settings.Timeouts.Ready); err != nil {
+		if err := r.awaitHealthy(ctx, batch, r.needsReady.Load(), r.settings.Timeouts.Ready); err != nil {
 			return err
 		}
 	}
@@ -126,7 +126,7 @@ func (r *Run) rollGroup(ctx context.Context, members []plan.Member, limit int) e
 	if len(due)+len(labelled) == 0 {
 		return nil
 	}
-	if err := r.awaitHealthy(ctx, fresh, r.needsReady, r.settings.Timeouts.Ready); err != nil {
+	if err := r.awaitHealthy(ctx, fresh, r.needsReady.Load(), r.settings.Timeouts.Ready); err != nil {
 		return err
 	}
 	if err := each(labelled, fanOut, func(m plan.Member) error { return r.about(m.Name, r.setMetadata(ctx, m)) }); err != nil {

@@ -26,10 +26,10 @@ func (r *Run) awaitCluster(ctx context.Context) error {
 		}
 	}
 	// Nothing was done for these, so there is little to wait for.
-	if err := r.awaitHealthy(ctx, silent, r.needsReady, r.settings.Timeouts.Settle); err != nil {
+	if err := r.awaitHealthy(ctx, silent, r.needsReady.Load(), r.settings.Timeouts.Settle); err != nil {
 		return fmt.Errorf("%w. All else is done: bring it back, rebuild it with `deploy replace`, or remove it from the values", err)
 	}
-	ready := r.needsReady || r.target.Cluster.CNI != spec.NoCNI
+	ready := r.needsReady.Load() || r.target.Cluster.CNI != spec.NoCNI
 	if err := r.awaitHealthy(ctx, rest, ready, r.settings.Timeouts.Ready); err != nil {
 		return err
 	}

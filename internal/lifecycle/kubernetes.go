@@ -54,7 +54,12 @@ func (r *Run) upgradeKubernetes(ctx context.Context) error {
 	}
 	for _, c := range order {
 		r.emit(Working, "kubernetes", "%s to %s", c.name, want)
-		err := r.recarry(ctx, c.role, c.name+" "+want, func(carried *plan.Carried) { *c.version(&carried.Kubernetes) = want })
+		what, change := c.name+" "+want, func(carried *plan.Carried) { *c.version(&carried.Kubernetes) = want }
+		if c.role == spec.Worker {
+			err = r.recarryWorkers(ctx, what, change)
+		} else {
+			err = r.recarry(ctx, plan.HolderLast(r.target.ControlPlanes(), r.vipHolder(ctx)), 1, what, change)
+		}
 		if err != nil {
 			return err
 		}

@@ -21,13 +21,14 @@ import (
 func (c *Cluster) view() *plan.World {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return &plan.World{Machines: maps.Clone(c.sights), Established: c.established, NeedsReady: c.needsReady}
+	return &plan.World{Machines: maps.Clone(c.sights), Established: c.established, NeedsReady: c.needsReady.Load()}
 }
 
 // lookAround looks at the named machines, and at all of Kubernetes' Nodes.
 func (c *Cluster) lookAround(ctx context.Context, machines ...string) *plan.World {
 	w := c.lookAtMachines(ctx, machines...)
 	w.Nodes = c.kubeNodes(ctx)
+	w.NeedsReady = c.needsReady.Load()
 	for _, name := range machines {
 		// Kubernetes remembers the lease of a DHCP node that is out of sight.
 		if sight := w.Machines[name]; !sight.Address.IsValid() && sight.Presence != plan.Absent {
@@ -160,6 +161,9 @@ func (c *Cluster) kubeNodes(ctx context.Context) map[string]kube.Node {
 	nodes, err := c.kube.Nodes(ctx)
 	if err != nil {
 		return nil
+	}
+	for _, node := range nodes {
+		c.needsReady.CompareAndSwap(false, node.Ready)
 	}
 	return nodes
 }

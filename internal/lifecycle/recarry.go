@@ -10,24 +10,24 @@ import (
 	"github.com/talosve/talosve/internal/wait"
 )
 
-// recarry changes what the nodes of one role carry, live and behind the gate:
-// control planes one at a time, workers as fast as their groups allow. A node
-// that the plan knew to be out of sight is passed over, and a later run finds it behind.
-func (r *Run) recarry(ctx context.Context, role spec.Role, what string, change func(*plan.Carried)) error {
+// recarryWorkers is recarry for every worker, as fast as their groups allow.
+func (r *Run) recarryWorkers(ctx context.Context, what string, change func(*plan.Carried)) error {
 	for _, group := range r.target.Cluster.Groups {
-		if group.Role != role {
+		if group.Role != spec.Worker {
 			continue
 		}
 		members := r.target.Select(func(m plan.Member) bool { return m.Group.Name == group.Name })
-		if err := r.recarryEach(ctx, members, group.MaxUnavailable, what, change); err != nil {
+		if err := r.recarry(ctx, members, group.MaxUnavailable, what, change); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *Run) recarryEach(ctx context.Context, members []plan.Member, limit int, what string, change func(*plan.Carried)) error {
-	return each(plan.HolderLast(members, r.vipHolder(ctx)), limit, func(m plan.Member) error {
+// recarry changes what nodes carry, live and behind the gate. One that the plan
+// knew to be out of sight is passed over, and a later run finds it behind.
+func (r *Run) recarry(ctx context.Context, members []plan.Member, limit int, what string, change func(*plan.Carried)) error {
+	return each(members, limit, func(m plan.Member) error {
 		err := r.recarryNode(ctx, m, what, change)
 		r.gate.fail(err)
 		return r.about(m.Name, err)

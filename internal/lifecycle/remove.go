@@ -30,7 +30,7 @@ func (r *Run) removeNodes(ctx context.Context) error {
 		return nil
 	}
 	joined := r.target.Select(func(m plan.Member) bool { return r.joined.has(m.Name) })
-	if err := r.awaitHealthy(ctx, joined, r.needsReady, r.settings.Timeouts.Ready); err != nil {
+	if err := r.awaitHealthy(ctx, joined, r.needsReady.Load(), r.settings.Timeouts.Ready); err != nil {
 		return err
 	}
 	return r.evictByGroup(ctx, departing)

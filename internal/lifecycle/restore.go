@@ -21,6 +21,12 @@ func (r *Run) openSnapshot() (err error) {
 // restoreEtcd replaces whatever etcd there is with the snapshot. It passes no
 // gate: the user has agreed to an outage, and usually has one already.
 func (r *Run) restoreEtcd(ctx context.Context) error {
+	// The file may be the wrong one, so what it replaces is kept if it can be.
+	if r.surveyed.HasEtcd() {
+		if err := r.saveSnapshot(ctx); err != nil {
+			r.emit(Warning, "etcd", "%v", err)
+		}
+	}
 	if err := r.clearControlPlanes(ctx); err != nil {
 		return err
 	}

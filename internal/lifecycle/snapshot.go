@@ -61,10 +61,13 @@ func (r *Run) saveSnapshot(ctx context.Context) error {
 		err = r.takeSnapshot(ctx, path)
 	}
 	if err != nil {
-		return fmt.Errorf("left untouched, as no etcd snapshot could be saved first: %w", err)
+		return fmt.Errorf("no etcd snapshot could be saved first: %w", err)
 	}
 	r.snapshot.saved = true
 	r.emit(Notice, "etcd", "saved a snapshot to %s", path)
+	if r.restore != nil {
+		return nil // the oldest may be the very one that is being restored
+	}
 	if err := snapshot.Prune(dir, prefix, r.target.Cluster.Rollout.KeepSnapshots); err != nil {
 		r.emit(Warning, "etcd", "old snapshots could not be deleted: %v", err)
 	}

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/talosve/talosve/components/spec"
 	"github.com/talosve/talosve/internal/plan"
 	"github.com/talosve/talosve/internal/proxmox"
 )
@@ -41,11 +40,7 @@ func (c *Cluster) surveyMachines(ctx context.Context, inventory proxmox.Inventor
 	w.Inventory, w.Strays, w.RouterErr, w.VIPHolder = inventory, strays, routerErr, c.vipHolder(ctx)
 
 	c.established = c.established || w.HasEtcd()
-	c.needsReady = c.target.Cluster.CNI == spec.Flannel
-	for _, node := range w.Nodes {
-		c.needsReady = c.needsReady || node.Ready
-	}
-	w.Established, w.NeedsReady = c.established, c.needsReady
+	w.Established = c.established
 	if w.Nodes != nil {
 		err := c.briefly(ctx, func(ctx context.Context) (err error) {
 			w.ManifestsRevision, err = c.kube.ManifestsRevision(ctx)

@@ -159,6 +159,8 @@ func TestControlPlanesGoBackOnlyToAnEtcdThatReadsTheirData(t *testing.T) {
 	assert.NoError(t, upgraded("3.6.0", "cp1", "cp2"), "half done")
 	assert.ErrorContains(t, upgraded("3.7.0", "cp1", "cp2", "cp3"), "cp1, cp2, cp3: talos_version v1.13.9 is an unsupported downgrade for a control plane")
 	assert.NoError(t, upgraded("3.6.0", "cp1", "cp2", "cp3"), "etcd was told to go back")
+	s.intent.Restore = true
+	assert.ErrorContains(t, s.plan().Err(), "the restore would run on Talos v1.14.3")
 }
 
 func TestAClusterThatWasNeverBornTakesAnyKubernetes(t *testing.T) {

@@ -45,8 +45,10 @@ type Step struct {
 	// Restart is set when the step drains and restarts a running node.
 	Restart bool `json:"restart"`
 	// APIAway is set when the Kubernetes API will not answer during the step.
-	APIAway bool     `json:"api_away"`
-	Details []string `json:"details"`
+	APIAway bool `json:"api_away"`
+	// DisksDeleted counts the data disks that a node which stays gives up.
+	DisksDeleted int      `json:"disks_deleted"`
+	Details      []string `json:"details"`
 	// Diff is a unified diff with its secrets masked.
 	Diff string `json:"diff,omitempty"`
 }

@@ -156,7 +156,9 @@ func (d *decision) refuseNewAddresses() {
 		var moved []string
 		for _, node := range group.Nodes {
 			was, known := d.previous.Machines[node.Name]
-			if known && was.Address.Addr() != node.Address.Addr() && d.world.InService(node.Name) {
+			// A node on DHCP may be pinned to the address that it has.
+			pinned := node.Address.IsValid() && node.Address.Addr() == d.world.Machines[node.Name].Address
+			if known && was.Address.Addr() != node.Address.Addr() && !pinned && d.world.InService(node.Name) {
 				moved = append(moved, fmt.Sprintf("%s from %s to %s", node.Name, addressText(was.Address), addressText(node.Address)))
 			}
 		}

@@ -95,7 +95,7 @@ func (d *decision) refuseReplacement(name string) {
 // the gate would stop halfway is refused before it begins.
 func (d *decision) refuseOutages() {
 	if d.world.RouterErr != nil && !d.plan.Runs(only(stage.Router)) {
-		d.refuse("%v", d.world.RouterErr)
+		d.refuse("%v. Bring it or its host back, and check the way to that address", d.world.RouterErr)
 	}
 	if d.world.RouterErr != nil || d.Intent.Restore || !d.world.Established && !d.world.HasEtcd() || d.everyControlPlaneIsEmpty() {
 		return

@@ -74,10 +74,17 @@ func (t *Target) CheckTalosJump(m Member, running string) error {
 // checkEtcdDowngrade keeps a control plane from a Talos whose etcd would not start.
 // etcd converts its data once every member is newer, and back only on request.
 func (d *decision) checkEtcdDowngrade(m Member) error {
-	if m.Role() != spec.ControlPlane || d.Intent.Restore {
+	if m.Role() != spec.ControlPlane {
 		return nil
 	}
 	want := versions.Etcd(versionOf(m.TalosVersion))
+	if d.Intent.Restore {
+		if running := d.runningTalos(m); running != "" && versions.Etcd(versionOf(running)).CompareMinor(want) > 0 {
+			return fmt.Errorf("the restore would run on Talos %s, whose etcd converts the data so that the etcd of %s cannot start on it. "+
+				"Restore with the version that runs, or first delete the control planes' VMs in Proxmox", running, m.TalosVersion)
+		}
+		return nil
+	}
 	var stored versions.Version
 	for _, name := range d.ControlPlaneNames() {
 		sight := d.world.Machines[name]

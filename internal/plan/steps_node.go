@@ -93,6 +93,7 @@ func (d *decision) nodeStep(m Member) (Step, bool) {
 		step.APIAway = up && d.isEndpoint(m)
 	default:
 		step.Action, step.Details, step.Diff = work.action(), work.details(sight), work.Config.Diff
+		step.DisksDeleted = len(work.Hardware.Drop)
 		step.Restart = !work.Start && (work.Restarts() || work.MoveTo != "" && len(m.VM.PCI) > 0)
 		if why := d.interruptsAPI(m, step.Restart); up && why != "" {
 			step.APIAway, step.Details = true, slices.Insert(step.Details, 0, why)
@@ -178,7 +179,8 @@ func (w Work) details(sight Sight) []string {
 		}
 	}
 	note(w.Start, "start its VM")
-	note(w.Resume, "finish what an interrupted run began")
+	note(w.Resume && sight.Tagged(ParkedTag), "bring it back into service")
+	note(w.Resume && !sight.Tagged(ParkedTag), "finish what an interrupted run began")
 	note(w.Upgrade != "", w.Upgrade)
 	note(w.MoveTo != "", fmt.Sprintf("host: %s -> %s", sight.Guest.Host, w.MoveTo))
 	details = append(details, describe(w.Hardware.Restart, " (needs a power cycle)")...)

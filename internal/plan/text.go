@@ -32,6 +32,13 @@ func (p *Plan) Verdict() string {
 			parts = append(parts, plural(tally.n, "node")+" "+tally.verb)
 		}
 	}
+	disks := 0
+	for _, step := range p.Steps {
+		disks += step.DisksDeleted
+	}
+	if disks > 0 {
+		parts = append(parts, plural(disks, "data disk")+" deleted")
+	}
 	return strings.Join(parts, ", ")
 }
 

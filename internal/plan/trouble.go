@@ -84,6 +84,8 @@ func (w *World) EtcdTrouble(name string) error {
 		return errors.New("it is not a member of etcd")
 	case member.Learner:
 		return errors.New("its etcd is still a learner")
+	case slices.ContainsFunc(sight.Etcd.Errors, func(alarm string) bool { return strings.Contains(alarm, "NOSPACE") }):
+		return errors.New("its etcd is full, which needs no restore: run `talosctl etcd defrag` and `talosctl etcd alarm disarm`")
 	case len(sight.Etcd.Errors) > 0:
 		return fmt.Errorf("its etcd reports %s", strings.Join(sight.Etcd.Errors, ", "))
 	case !sight.Talos.Etcd.Healthy:

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/talosve/talosve/internal/lab/talosnode"
 	"github.com/talosve/talosve/test/rig"
 )
 
@@ -39,6 +40,15 @@ func TestCiliumMakesTheNodesReady(t *testing.T) {
 	for _, vm := range s.Report().VMs {
 		assert.True(t, vm.Ready, vm.Name)
 	}
+
+	// A run that begins without an API has to find out for itself that nodes can be Ready.
+	for _, name := range stockNodes[:3] {
+		s.ByHand("POST", name, "/status/stop", nil)
+	}
+	s.Lab.Fleet().SetTrap(talosnode.Trap{Symptom: talosnode.NeverReady, BelowMemoryMiB: 4096})
+	s.EditGroup("worker", `memory: 3072`)
+	impatient(s, "t-worker-1", "no other node is touched")
+	assert.True(t, s.VM("t-worker-2").Ready)
 
 	s.EditCluster("cni: flannel, addons: {cilium: null}")
 	s.Fails("up", "cluster.cni: a live cluster cannot go from cilium to flannel")

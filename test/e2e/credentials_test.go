@@ -43,6 +43,8 @@ func onStack(s *rig.Site, vars []string, args ...string) string {
 func TestNarrowCredentialsAndMerging(t *testing.T) {
 	t.Parallel()
 	s := rig.Running(t)
+	s.Fails("kubeconfig --group=", "--group is empty")
+	s.Fails("talosconfig --role=os:reader,", "--role is empty")
 	lab := s.LabVars()
 	try := func(program string, args ...string) rig.Result {
 		return s.Start(lab, rig.Need(t, program), args...).Finish()

@@ -197,7 +197,7 @@ func TestRestoreWaitsForControlPlanesThatAreOnlySlow(t *testing.T) {
 	s.Fail("t-cp-1")
 	s.Inject(lab.Fault{API: sim.Proxmox, Match: "GET /access/permissions", Do: func(sim.Call) { s.Recover("t-cp-1") }})
 	resets := writes(s, "/Reset")
-	assert.Contains(t, s.Deploy("etcd", "restore", "ours").Stdout, "unless it answers by then")
+	containsAll(t, s.Deploy("etcd", "restore", "ours").Output(), "unless it answers by then", "saved a snapshot")
 	assert.Equal(t, before, uuids(s))
 	assert.Len(t, resets(), 3, "a node that has not yet mounted its disk is not wiped again")
 

@@ -111,3 +111,13 @@ func TestACloneOfAnOlderTemplateIsUpgradedBeforeItTakesWork(t *testing.T) {
 	assert.Equal(t, "v1.14.3", s.VM("t-worker-1").TalosVersion, "so is one that is rebuilt")
 	assert.Empty(t, s.Cordoned())
 }
+
+func TestANodeOnDHCPIsPinnedToItsLease(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	s.EditGroup("worker", `nodes: {"3": {}}`)
+	s.Up()
+	s.EditGroup("worker", `nodes: {"3": {ip: `+s.VM("t-worker-3").Address+`/24}}`)
+	roll(s)
+	assert.Empty(t, s.Restarts())
+}

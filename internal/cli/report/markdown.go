@@ -102,7 +102,7 @@ func cost(step plan.Step) string {
 	switch {
 	case step.IsNode && (step.Action == plan.Remove || step.Action == plan.Replace):
 		costs = append(costs, "**its data is deleted**")
-	case droppedDisks(step) > 0:
+	case step.DisksDeleted > 0:
 		costs = append(costs, "**a data disk is deleted**")
 	case step.Restart:
 		costs = append(costs, "drain and restart")

@@ -3,8 +3,6 @@ package report
 
 import (
 	"encoding/json"
-	"fmt"
-	"strings"
 
 	"github.com/talosve/talosve/internal/plan"
 )
@@ -85,27 +83,7 @@ func verdict(previews ...Preview) string {
 		all.Steps = append(all.Steps, preview.planOrEmpty().Steps...)
 		all.Refusals = append(all.Refusals, preview.planOrEmpty().Refusals...)
 	}
-	dropped := 0
-	for _, step := range all.Steps {
-		dropped += droppedDisks(step)
-	}
-	switch {
-	case dropped == 0 || len(all.Refusals) > 0:
-		return all.Verdict()
-	case dropped == 1:
-		return all.Verdict() + ", 1 data disk deleted"
-	}
-	return fmt.Sprintf("%s, %d data disks deleted", all.Verdict(), dropped)
-}
-
-// droppedDisks goes by the plan's wording, which is all that tells of them.
-func droppedDisks(step plan.Step) (count int) {
-	for _, detail := range step.Details {
-		if strings.HasPrefix(detail, "data_disks.") && strings.HasSuffix(detail, "(deleted with its data)") {
-			count++
-		}
-	}
-	return count
+	return all.Verdict()
 }
 
 func list[T any](items []T) []T { return append([]T{}, items...) }

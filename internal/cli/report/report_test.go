@@ -60,7 +60,7 @@ func TestOneFailureDecidesTheVerdict(t *testing.T) {
 func TestLostDataShowsAtAGlance(t *testing.T) {
 	previews := example()[:1]
 	steps := previews[0].Plan.Steps
-	steps[0].Details = []string{"data_disks.storage: 10 GiB -> none (deleted with its data)", "Talos config:"}
+	steps[0].DisksDeleted, steps[0].Details = 1, []string{"Talos config:"}
 	steps[1].APIAway = true
 
 	comment := Markdown(previews)
