@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 )
@@ -35,7 +36,7 @@ type Masker struct {
 // NewMasker returns a Masker that knows no secret yet.
 func NewMasker() *Masker { return &Masker{} }
 
-// Add makes secrets known: plain, escaped for JSON or a URL, and within base64.
+// Add makes secrets known: plain, escaped for YAML, JSON or a URL, and within base64.
 func (m *Masker) Add(secrets ...string) {
 	if m == nil {
 		return
@@ -56,8 +57,13 @@ func forms(secret string) []string {
 	if len(secret) < shortestSecret {
 		return nil
 	}
-	quoted, _ := json.Marshal(secret) // a string always encodes
-	all := []string{secret, string(quoted[1 : len(quoted)-1]), url.QueryEscape(secret)}
+	inner := func(quoted string) string { return quoted[1 : len(quoted)-1] }
+	all := []string{url.QueryEscape(secret)}
+	// As YAML spells it without quotes and with either kind, and each of those in JSON.
+	for _, spelling := range []string{secret, strings.ReplaceAll(secret, "'", "''"), inner(strconv.Quote(secret))} {
+		quoted, _ := json.Marshal(spelling) // a string always encodes
+		all = append(all, spelling, inner(string(quoted)))
+	}
 	for line := range strings.Lines(secret) {
 		if line = strings.TrimSpace(line); len(line) >= shortestLine && !strings.HasPrefix(line, "-----") {
 			all = append(all, line)

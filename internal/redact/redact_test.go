@@ -27,6 +27,14 @@ func TestMaskerHidesEveryForm(t *testing.T) {
 	}
 }
 
+func TestMaskerKnowsHowYAMLQuotes(t *testing.T) {
+	m := NewMasker()
+	m.Add("it's <a>: \tb")
+	for _, text := range []string{"'it''s <a>: \tb'", `"it's <a>: \tb"`, `'it''s \u003ca\u003e: \tb'`} {
+		assert.Equal(t, text[:1]+Mask+text[:1], m.String(text))
+	}
+}
+
 func TestWriterMasksAcrossWrites(t *testing.T) {
 	text := "hunt for " + secret + secret + " now\n"
 	for size := 1; size <= len(text); size++ {

@@ -59,7 +59,18 @@ func overridden(n *tree.Node) string {
 // masked is the merged tree as it may be shown. References are not resolved in
 // it, so the only secrets to hide are those written inline.
 func (r *Result) masked() *tree.Node {
-	return schema.RewriteFreeForm(r.merged, maskDocument)
+	return maskArguments("", schema.RewriteFreeForm(r.merged, maskDocument))
+}
+
+// maskArguments hides the tokens in a kernel's arguments and a gate's command.
+func maskArguments(key string, n *tree.Node) *tree.Node {
+	switch {
+	case n.Kind == tree.Map:
+		return n.Rebuild(maskArguments)
+	case len(n.Items) > 0 && (key == "kernel_args" || key == "command"):
+		return maskDocument(n)
+	}
+	return n
 }
 
 // maskDocument hides the secrets in a patch, a manifest or chart values.

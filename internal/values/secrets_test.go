@@ -65,6 +65,8 @@ cluster:
 `,
 		top: `
 cluster:
+  image: {kernel_args: ["siderolink.api=https://omni.example.org?jointoken=MARKER-20"]}
+  rollout: {gates: {smoke: {command: [check, --token, MARKER-21]}}}
   patches:
     - machine: {registries: {config: {r.example.org: {auth: {username: u, password: MARKER-6}}}}}
     - |
@@ -84,7 +86,7 @@ cluster:
 		assert.Contains(t, shown, "${env:REFERENCED}")
 		assert.Contains(t, shown, "r.example.org")
 	}
-	assert.Equal(t, 5, strings.Count(stored(t, result), "MARKER"), "the spec keeps them")
+	assert.Equal(t, 11, strings.Count(stored(t, result), "MARKER"), "the spec keeps them")
 }
 
 func TestErrorsHoldNoSecret(t *testing.T) {
