@@ -31,6 +31,8 @@ type Subject struct {
 	Ours func(proxmox.Guest) bool
 	// New reports whether a node is still to be created. Nil goes by Ours.
 	New func(node string) bool
+	// Rebuilt reports whether a node's VM is to be deleted and made again.
+	Rebuilt func(node string) bool
 }
 
 // Check returns every finding, errors first. It fails only if Proxmox cannot

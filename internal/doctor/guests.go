@@ -12,7 +12,9 @@ import (
 type guest struct {
 	name  string
 	isNew bool
-	id    int
+	// rebuilt is new too, but takes the memory and space of its old VM.
+	rebuilt bool
+	id      int
 	// hosts are where it is, or else where it may be created.
 	hosts []string
 	// moves says that the values pin it to another host than it is on.
@@ -62,6 +64,9 @@ func guestsOf(s Subject, inventory proxmox.Inventory) []guest {
 		g := vmGuest(node)
 		if g.role, g.isNew = group.Role, !exists; s.New != nil {
 			g.isNew = s.New(node.Name)
+		}
+		if s.Rebuilt != nil && s.Rebuilt(node.Name) {
+			g.isNew, g.rebuilt = true, true
 		}
 		switch {
 		case node.VM.Host != "":

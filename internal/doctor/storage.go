@@ -103,7 +103,7 @@ func (e *exam) checkSpace() {
 	for g, host := range e.placements() {
 		for _, disk := range g.disks {
 			storage, ok := e.storage(host, disk.storage)
-			if !g.isNew || !ok || storage.Total == 0 {
+			if !g.isNew || g.rebuilt || !ok || storage.Total == 0 {
 				continue
 			}
 			where := storage.Name

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,6 +38,11 @@ func (r *Run) join(ctx context.Context, w *plan.World, m plan.Member) error {
 		}
 	}
 	sight, err := r.awaitTalos(ctx, m.Name)
+	// Only on metal does the first config install the wanted Talos.
+	keepsItsTalos := m.VM != nil || m.Existing.Platform != "metal"
+	if err == nil && !sight.Configured() && keepsItsTalos && !r.target.CanJoinOn(m, sight.Talos.Version) {
+		sight, err = r.remakeFromFactory(ctx, m, sight)
+	}
 	if err != nil {
 		return err
 	}
@@ -55,6 +61,36 @@ func (r *Run) join(ctx context.Context, w *plan.World, m plan.Member) error {
 	}
 	r.joined.add(m.Name)
 	return nil
+}
+
+// remakeFromFactory gives up a blank VM whose Talos is too far from the wanted
+// one. A template does not tell its version until a clone of it boots.
+func (r *Run) remakeFromFactory(ctx context.Context, m plan.Member, sight plan.Sight) (plan.Sight, error) {
+	has := cmp.Or(sight.Talos.Version, "1.9 or older")
+	switch {
+	case m.VM == nil:
+		return sight, fmt.Errorf("it waits with Talos %s, which cannot join a cluster on %s: start it from an image of that version", has, m.TalosVersion)
+	case !r.created.has(m.Name) && len(m.VM.DataDisks) > 0:
+		// It may be a node that was reset, and have data there.
+		return sight, fmt.Errorf("it waits with Talos %s, which cannot join a cluster on %s: rebuild it with `deploy replace %s`", has, m.TalosVersion, m.Name)
+	}
+	r.emit(Warning, m.Name, "it booted Talos %s, which cannot join a cluster on %s, so it is made from the Image Factory's image instead", has, m.TalosVersion)
+	node, vm := *m.Node, *m.VM
+	node.VM, node.Image.Volume, vm.Template = &vm, "", ""
+	m.Node = &node
+	if _, err := r.diskSource(ctx, m); err != nil {
+		return sight, err
+	}
+	if err := r.proxmox.Stop(ctx, r.vm(m.Name)); err != nil {
+		return sight, err
+	}
+	if err := r.deleteVM(ctx, m.Name); err != nil {
+		return sight, err
+	}
+	if err := r.createVM(ctx, m); err != nil {
+		return sight, err
+	}
+	return r.awaitTalos(ctx, m.Name)
 }
 
 // awaitTalos waits until a machine answers, in maintenance mode or as a node.

@@ -44,13 +44,16 @@ func (r *Run) ensureVM(ctx context.Context, name string) error {
 	hardware := work.Hardware
 	changes := len(hardware.Live)+len(hardware.Restart)+len(hardware.Network) > 0 || work.MoveTo != ""
 	idle := !r.surveyed.InService(name)
-	if idle && changes {
+	// One that is off anyway moves first, since it may not start where it is.
+	if idle && changes || sight.Stopped() && work.MoveTo != "" {
 		if err := r.proxmox.Stop(ctx, r.vm(name)); err != nil {
 			return err
 		}
 		if err := r.migrate(ctx, name, work.MoveTo); err != nil {
 			return err
 		}
+	}
+	if idle && changes {
 		r.updateSight(name, func(s *plan.Sight) { s.Address = m.Address.Addr() })
 	}
 	if changes {

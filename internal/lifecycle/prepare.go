@@ -223,5 +223,6 @@ func (r *Run) Doctor(ctx context.Context) ([]doctor.Finding, error) {
 		Cluster: &placed,
 		Ours:    func(guest proxmox.Guest) bool { return ours[guest.ID] || r.tagged(guest) },
 		New:     func(node string) bool { return r.surveyed.Machines[node].Presence == plan.Absent },
+		Rebuilt: func(node string) bool { return r.plan.Work(node).Rebuild },
 	})
 }

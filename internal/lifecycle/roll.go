@@ -13,8 +13,11 @@ import (
 	"github.com/talosve/talosve/internal/wait"
 )
 
-// errRolledBack is a node that is well, but on the Talos that it had before.
-var errRolledBack = errors.New("the upgrade was rolled back")
+// These leave a node well, but on the Talos or the host that it had before.
+var (
+	errRolledBack = errors.New("the upgrade was rolled back")
+	errUnmoved    = errors.New("it stays on its host")
+)
 
 // roll does all of a node's work in one pass through the gate. The node carries
 // our mark from before the first change until it is healthy again, so whichever
@@ -35,11 +38,15 @@ func (r *Run) roll(ctx context.Context, m plan.Member, work plan.Work) error {
 		if err := r.claim(ctx, w, m.Name, work.Drains()); err != nil {
 			return err
 		}
+		if work.MoveTo != "" && w.Nodes[m.Name].Ready {
+			// A CSI driver's disks outstay their pods. Proxmox judges any that remain.
+			_ = r.kube.WaitForDetach(ctx, m.Name, r.settings.Timeouts.Settle)
+		}
 		// A node that has been drained is seen through, even after Ctrl-C.
 		ctx := context.WithoutCancel(ctx)
 
 		err := r.change(ctx, m, work)
-		if err != nil && !errors.Is(err, errRolledBack) && !errors.Is(err, errPutBack) {
+		if err != nil && !errors.Is(err, errRolledBack) && !errors.Is(err, errPutBack) && !errors.Is(err, errUnmoved) {
 			return fmt.Errorf("%w. The rollout is halted and no other node is touched: "+
 				"mend the cause or put the old values back, and run `deploy up`; or rebuild it with `deploy replace %s`", err, m.Name)
 		}
@@ -61,7 +68,7 @@ func (r *Run) change(ctx context.Context, m plan.Member, work plan.Work) error {
 	coldMove := work.MoveTo != "" && (work.PowerCycles() || len(m.VM.PCI) > 0)
 	if !coldMove {
 		if err := r.migrate(ctx, m.Name, work.MoveTo); err != nil {
-			return err
+			return fmt.Errorf("%w, and no other node is touched: %w", errUnmoved, err)
 		}
 		work.MoveTo = ""
 	}

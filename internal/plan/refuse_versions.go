@@ -71,6 +71,16 @@ func (t *Target) CheckTalosJump(m Member, running string) error {
 	return nil
 }
 
+// CanJoinOn reports whether a blank machine can join on the Talos that it has, and
+// be upgraded afterwards. A control plane meets etcd before that, and the etcd of
+// another Talos would not start, or would convert the data.
+func (t *Target) CanJoinOn(m Member, running string) bool {
+	running = cmp.Or(running, "v1.9.0") // the last that does not tell
+	has, want := versionOf(running), versionOf(m.TalosVersion)
+	return t.CheckTalosJump(m, running) == nil && has.CompareMinor(versionOf(t.Record.Contract+".0")) >= 0 &&
+		(m.Role() == spec.Worker || versions.Etcd(has).CompareMinor(versions.Etcd(want)) == 0)
+}
+
 // checkEtcdDowngrade keeps a control plane from a Talos whose etcd would not start.
 // etcd converts its data once every member is newer, and back only on request.
 func (d *decision) checkEtcdDowngrade(m Member) error {

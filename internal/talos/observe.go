@@ -50,7 +50,7 @@ type State struct {
 	// UUID is the SMBIOS UUID, in lower case.
 	UUID     string
 	Hostname string
-	// Version is empty in maintenance mode before Talos 1.13.
+	// Version is empty in maintenance mode before Talos 1.10.
 	Version   string
 	Schematic string
 	Stage     string
@@ -156,7 +156,7 @@ func (l *link) bootFacts(ctx context.Context, settled bool) (*bootFacts, error) 
 	group.Go(func() (err error) {
 		facts.version, err = l.version(ctx)
 		if l.maintenance && status.Code(err) == codes.Unimplemented {
-			return nil
+			facts.version, err = l.versionResource(ctx)
 		}
 		return err
 	})
@@ -188,10 +188,22 @@ func (l *link) uuid(ctx context.Context) (string, error) {
 	return strings.ToLower(system.TypedSpec().UUID), nil
 }
 
-// version uses the call, since the resource is missing from Talos 1.8.
 func (l *link) version(ctx context.Context) (string, error) {
 	reply, err := l.machine.Version(ctx, &emptypb.Empty{})
 	return only(reply.GetMessages()).GetVersion().GetTag(), err
+}
+
+// versionResource is for maintenance mode, which refuses the call before Talos
+// 1.13. Before 1.10 there is no such resource either.
+func (l *link) versionResource(ctx context.Context) (string, error) {
+	version, err := get(ctx, l, runtime.NewVersion())
+	switch {
+	case err == nil:
+		return version.TypedSpec().Version, nil
+	case Transient(err):
+		return "", err
+	}
+	return "", nil
 }
 
 func (l *link) schematic(ctx context.Context) (string, error) {

@@ -243,3 +243,20 @@ func TestOfTwoControlPlanesOnlyTheBrokenOneIsTakenBack(t *testing.T) {
 	s.Up()
 	assert.Equal(t, 1, s.VM("t-cp-1").Drains)
 }
+
+func TestAMoveThatFailsOrIsCutShortLeavesNoNodeBehind(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	guest, _ := s.Lab.Guest("t-worker-2")
+	s.Lab.Proxmox().AttachForeignDisk(guest.ID, 9999)
+	s.EditGroup("worker", `nodes: {"2": {pve_node: pve3}}`)
+	s.Fails("up", "t-worker-2: it stays on its host")
+	assert.Empty(t, s.Cordoned())
+
+	// It is off, as a kill would leave it, and its host cannot start what it is to be.
+	s.Lab.Proxmox().SetHost(s.VM("t-worker-1").Host, 8, 1<<20)
+	s.ByHand("POST", "t-worker-1", "/status/stop", nil)
+	s.EditGroup("worker", `nodes: {"1": {cpu: 16, pve_node: pve3}, "2": {pve_node: null}}`)
+	roll(s)
+	assert.Equal(t, "pve3", s.VM("t-worker-1").Host)
+}

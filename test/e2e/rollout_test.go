@@ -91,9 +91,9 @@ func TestOldTalosUpgradesWithTheOlderCall(t *testing.T) {
 	s.EditCluster(`talos_version: v1.11.5, kubernetes_version: v1.33.4`)
 	s.Up()
 	s.EditCluster(`talos_version: v1.12.6`)
-	calls := writes(s, "MachineService/Upgrade")
+	calls, order := writes(s, "MachineService/Upgrade"), append(turns(s), stockNodes[3:]...)
 	roll(s)
-	assert.Equal(t, stockNodes, targets(calls()))
+	assert.Equal(t, order, targets(calls()))
 	assert.Equal(t, everyNode(1), s.Restarts())
 	assert.NotContains(t, s.Deploy("render", "t-cp-1", "--show-secrets").Stdout, "HostnameConfig", "the contract does not move")
 

@@ -91,6 +91,7 @@ func TestACloneOfAnOlderTemplateIsUpgradedBeforeItTakesWork(t *testing.T) {
 	t.Parallel()
 	s := rig.Running(t)
 	s.EditGroup("worker", `template: talos-template`)
+	s.EditGroup("cp", `template: talos-template`)
 	s.Up() // the lab makes the template, at the version of the day
 	assert.Empty(t, s.Restarts(), "a template affects new nodes only")
 
@@ -110,6 +111,16 @@ func TestACloneOfAnOlderTemplateIsUpgradedBeforeItTakesWork(t *testing.T) {
 	s.Deploy("replace", "t-worker-1")
 	assert.Equal(t, "v1.14.3", s.VM("t-worker-1").TalosVersion, "so is one that is rebuilt")
 	assert.Empty(t, s.Cordoned())
+
+	// The template's etcd could not start on this cluster's data.
+	assert.Contains(t, s.Deploy("replace", "t-cp-2").Stderr, "made from the Image Factory's image instead")
+	assert.Len(t, s.Report().EtcdMembers, 3)
+	s.Settled()
+
+	before := uuids(s)
+	s.ByHand("DELETE", "talos-template", "", nil)
+	s.Fails("replace t-cp-2", "talos-template", "nothing was changed")
+	assert.Equal(t, before, uuids(s))
 }
 
 func TestANodeOnDHCPIsPinnedToItsLease(t *testing.T) {
