@@ -137,17 +137,23 @@ func (c *Cluster) Dial(ctx context.Context, network, address string) (net.Conn, 
 	return c.network.Dial(ctx, network, address)
 }
 
-// apiServers lists the control planes' own API servers, those that answered
-// first. The endpoint is left out: it may be moving, or be what is broken.
+// apiServers lists the control planes' own API servers: those on the cluster's
+// etcd, then the others that answered, then the rest. The endpoint is left out:
+// it may be moving, or be what is broken.
 func (c *Cluster) apiServers() []string {
+	names, w := c.target.ControlPlaneNames(), &plan.World{Machines: map[string]plan.Sight{}}
+	for _, name := range names {
+		w.Machines[name] = c.sight(name)
+	}
 	var answered, silent []string
-	for _, name := range c.target.ControlPlaneNames() {
-		switch sight := c.sight(name); {
+	for _, name := range slices.Concat(c.target.Witnesses(w, names), names) {
+		sight := w.Machines[name]
+		switch url := plan.APIServerURL(sight.Address); {
 		case !sight.Address.IsValid() || sight.Blank() || sight.Stopped() || sight.Presence == plan.Unknown:
-		case sight.Configured():
-			answered = append(answered, plan.APIServerURL(sight.Address))
-		default:
-			silent = append(silent, plan.APIServerURL(sight.Address))
+		case !sight.Configured():
+			silent = append(silent, url)
+		case !slices.Contains(answered, url):
+			answered = append(answered, url)
 		}
 	}
 	return slices.Concat(answered, silent)

@@ -29,6 +29,10 @@ func (r *Run) recover(ctx context.Context) error {
 	for _, role := range []spec.Role{spec.ControlPlane, spec.Worker} {
 		members := slices.DeleteFunc(slices.Clone(settled), func(m plan.Member) bool { return m.Role() != role })
 		w := r.lookAtControlPlanes(ctx, names(members)...)
+		// The plan could not see this, if one side was stopped.
+		if err := r.target.CheckOneEtcd(w); err != nil {
+			return err
+		}
 		members = slices.DeleteFunc(members, func(m plan.Member) bool {
 			sight := w.Machines[m.Name]
 			return sight.Presence != plan.Present || r.target.Parked(sight) || !w.InService(m.Name) ||

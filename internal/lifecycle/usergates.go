@@ -22,8 +22,8 @@ const gateOutputShown = 400
 // not where our own work keeps them failing: a storage system is not healthy
 // while one of its nodes is cordoned.
 func (r *Run) awaitUserGates(ctx context.Context, w *plan.World, name string, how plan.Disruption) error {
-	switch {
-	case w.Nodes[name].Claimed:
+	switch node := w.Nodes[name]; {
+	case node.Claimed && (node.Cordoned || how == plan.Reconfigure):
 		return nil // they held when it was begun
 	case w.Nodes == nil && !w.KubernetesIsHidden():
 		return nil // this is a way back from a broken API server

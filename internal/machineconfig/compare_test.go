@@ -51,6 +51,17 @@ func TestWhichChangesNeedAReboot(t *testing.T) {
 	}
 }
 
+func TestAFurtherNICGivesUpItsLeaseOnlyAtBoot(t *testing.T) {
+	withNIC := func(address netip.Prefix) []byte {
+		return render(t, input("1.13", spec.Worker, func(in *Input) {
+			in.Node.VM.NICs = append(in.Node.VM.NICs, spec.NIC{Name: "storage", MAC: "02:00:00:00:00:99", Address: address})
+		}))
+	}
+	difference, err := Compare(withNIC(netip.Prefix{}), withNIC(netip.MustParsePrefix("198.51.100.7/24")))
+	require.NoError(t, err)
+	assert.True(t, difference.NeedsReboot)
+}
+
 func TestWhichChangesAreTriedFirst(t *testing.T) {
 	const firewall = "apiVersion: v1alpha1\nkind: NetworkDefaultActionConfig\ningress: block"
 	for name, c := range map[string]struct {

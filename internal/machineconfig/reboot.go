@@ -22,14 +22,18 @@ func readdresses(have, want *config) bool {
 	wanted := addressingOf(want)
 	for mac, was := range addressingOf(have) {
 		now, kept := wanted[mac]
-		if kept && (was.address != "" && was.address != now.address || was.gateway != "" && was.gateway != now.gateway) {
+		if kept && (was.address != "" && was.address != now.address || was.gateway != "" && was.gateway != now.gateway || was.furtherLease && !now.furtherLease) {
 			return true
 		}
 	}
 	return false
 }
 
-type addressing struct{ address, gateway string }
+type addressing struct {
+	address, gateway string
+	// furtherLease is DHCP on a NIC after the first, whose default route we hold back.
+	furtherLease bool
+}
 
 // addressingOf reads the first entry for each MAC, which is ours.
 func addressingOf(cfg *config) map[string]addressing {
@@ -39,7 +43,7 @@ func addressingOf(cfg *config) map[string]addressing {
 		if _, seen := byMAC[mac]; seen || mac == "" {
 			continue
 		}
-		var found addressing
+		found := addressing{furtherLease: len(byMAC) > 0 && device.DHCP()}
 		if len(device.DeviceAddresses) > 0 && !device.DHCP() {
 			found.address = device.DeviceAddresses[0]
 		}

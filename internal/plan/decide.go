@@ -39,6 +39,7 @@ func Decide(previous *Record, t *Target, w *World, sides []Side) (*Plan, error) 
 	}}
 	d.plan.work = d.work
 	d.picture()
+	d.suspendPins()
 
 	// Past these refusals, comparing nodes with the values would only add noise.
 	if d.refuseIdentityChanges(); len(d.plan.Refusals) > 0 {

@@ -228,6 +228,12 @@ func TestOfTwoEtcdsNeitherIsWipedUnasked(t *testing.T) {
 	s.world.Machines["cp1"].Etcd.Leader = 0
 	assert.Empty(t, s.plan().Work("cp1").Remedy, "what is left of a cluster without quorum")
 	s.world.Machines["cp1"].Etcd.Leader = 9
+	running := s.world.Machines["cp1"]
+	muted := running
+	muted.Etcd, muted.Talos.Etcd.MemberID = nil, 9
+	s.world.Machines["cp1"] = muted
+	assert.Empty(t, s.plan().Work("cp1").Remedy, "only Talos says that it is healthy")
+	s.world.Machines["cp1"] = running
 	s.drop("cp2")
 	s.drop("cp3")
 	assert.Equal(t, all, s.target().Witnesses(s.world, all), "those that depart have no say")

@@ -1,12 +1,8 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 	"strings"
-
-	"github.com/talosve/talosve/components/spec"
 )
 
 // Quorum counts etcd's voting members.
@@ -71,27 +67,4 @@ func (q Quorum) String() string {
 		text += " (" + strings.Join(q.Ailing, "; ") + ")"
 	}
 	return text
-}
-
-// Witnesses lists those of the machines that can give etcd's member list, the
-// most credible first. That matters when there are two etcds, as after a restore
-// that an old control plane slept through: the cluster's is the one of the nodes
-// that are to stay, and then the larger.
-func (t *Target) Witnesses(w *World, machines []string) []string {
-	var names []string
-	staying := map[uint64]int{}
-	for _, name := range machines {
-		etcd := w.Machines[name].Etcd
-		if t.Record.Machines[name].Role != spec.ControlPlane || etcd == nil || etcd.Leader == 0 || etcd.Learner {
-			continue
-		}
-		names = append(names, name)
-		if m, wanted := t.Member(name); wanted && !t.condemned(w, m) {
-			staying[etcd.Leader]++
-		}
-	}
-	slices.SortFunc(names, func(a, b string) int {
-		return cmp.Or(staying[w.Machines[b].Etcd.Leader]-staying[w.Machines[a].Etcd.Leader], cmp.Compare(a, b))
-	})
-	return names
 }

@@ -104,8 +104,8 @@ func (d *decision) refuseOutages() {
 		d.refuse("%s cannot be restarted or replaced: %v", blind[0].Name, errDark)
 		return
 	}
-	if split := d.Select(func(m Member) bool { return d.world.Split(m.Name) && !d.work[m.Name].Rebuild }); len(split) > 0 {
-		d.refuseSplit(split[0].Name)
+	if err := d.CheckOneEtcd(d.world); err != nil {
+		d.refuse("%v", err)
 		return
 	}
 	d.refuseQuorumLoss()
@@ -114,16 +114,6 @@ func (d *decision) refuseOutages() {
 			d.refuseOverBudget(group)
 		}
 	}
-}
-
-func (d *decision) refuseSplit(name string) {
-	var members []string
-	for _, member := range d.world.Members {
-		members = append(members, member.Name)
-	}
-	d.refuse("there are two etcd clusters: %s is not in that of %s. If the data of %[1]s can go, run `deploy replace %[1]s`. "+
-		"If it is the right one, save it with `talosctl -n %[3]s etcd snapshot FILE`, and run `deploy etcd restore FILE`",
-		name, list(members), d.world.Machines[name].Address)
 }
 
 func (d *decision) disturbsInTheDark(m Member) bool {

@@ -3,9 +3,6 @@ package plan
 import (
 	"cmp"
 	"net/netip"
-	"slices"
-
-	"github.com/talosve/talosve/internal/proxmox"
 )
 
 // refuseTakenPlace keeps a new node off what is still in use: removals come last.
@@ -40,6 +37,27 @@ func (d *decision) refuseTakenPlace(m Member) {
 	}
 }
 
+// suspendPins lets a VM stay where HA or a person has moved it, for as long as the
+// host that it has been pinned to is away.
+func (d *decision) suspendPins() {
+	for _, m := range d.Members() {
+		sight := d.world.Machines[m.Name]
+		if m.VM == nil || m.VM.Host == "" || sight.Presence != Present || sight.Guest.Host == m.VM.Host || m.VM.Host == d.Intent.Unpark {
+			continue
+		}
+		pin, was := m.VM.Host, d.previousNode(m.Name)
+		if was != nil && was.VM != nil && was.VM.Host == pin && (d.isOffline(pin) || pin == d.Intent.Park || inMaintenance(pin, d.world.Inventory)) {
+			d.warnf("%s stays on %s until %s, which it is pinned to, is back", m.Name, sight.Guest.Host, pin)
+			m.VM.Host = ""
+		}
+	}
+}
+
+func (d *decision) isOffline(name string) bool {
+	host, known := d.world.Inventory.Host(name)
+	return known && !host.Online
+}
+
 // refuseHost keeps VMs off a host that is about to be rebooted, or is not there.
 func (d *decision) refuseHost(m Member) {
 	sight := d.world.Machines[m.Name]
@@ -47,7 +65,6 @@ func (d *decision) refuseHost(m Member) {
 		return
 	}
 	host := cmp.Or(m.VM.Host, d.Record.Machines[m.Name].Host)
-	index := slices.IndexFunc(d.world.Inventory.Hosts, func(h proxmox.Host) bool { return h.Name == host })
 	switch {
 	case host == "":
 		d.refuse("%s has no host to go to: none of pve_cluster.nodes %v is online and out of maintenance", m.Name, d.Cluster.Proxmox.Hosts)
@@ -56,7 +73,7 @@ func (d *decision) refuseHost(m Member) {
 		d.refuse("%s would go to %s as that enters maintenance: run `deploy up` first", m.Name, host)
 	case inMaintenance(host, d.world.Inventory):
 		d.refuse("%s is pinned to %s, which is in maintenance: run `deploy maintenance %[2]s --done`, or choose another pve_node", m.Name, host)
-	case sight.Presence == Present && index >= 0 && !d.world.Inventory.Hosts[index].Online:
+	case sight.Presence == Present && d.isOffline(host):
 		d.refuse("%s is pinned to %s, which does not answer: bring it back, or choose another pve_node", m.Name, host)
 	}
 }

@@ -135,7 +135,7 @@ func (t *Target) compareSystem(w *World, m Member, work *Work) error {
 	}
 	member, listed := w.Member(m.Name)
 	switch {
-	case w.Split(m.Name):
+	case w.split(m.Name):
 		// Its data may be what the user wants, so no remedy wipes it.
 	case m.Role() == spec.ControlPlane && w.Members != nil && (!listed || sight.Etcd != nil && sight.Etcd.MemberID != member.ID):
 		work.Remedy = Rejoin

@@ -131,14 +131,6 @@ func (w *World) BeingParked(host string) bool {
 	return false
 }
 
-// Split reports whether a control plane runs another etcd than the one that gave
-// the member list. That of a member which was removed stops by itself.
-func (w *World) Split(name string) bool {
-	etcd := w.Machines[name].Etcd
-	return w.Members != nil && etcd != nil &&
-		!slices.ContainsFunc(w.Members, func(m talos.Member) bool { return m.ID == etcd.MemberID || m.ID == etcd.Leader })
-}
-
 // HasEtcd reports whether any machine was seen to hold etcd data.
 func (w *World) HasEtcd() bool {
 	for _, sight := range w.Machines {

@@ -139,6 +139,9 @@ func (p *changePlan) planDisks(d Desired, vm *VM) {
 		} else if _, ok := vm.next.dataDisk(node, data.Name); ok {
 			p.Restart = append(p.Restart, added) // it could not be hot-plugged
 		} else if free, ok := freeSCSISlot(vm.current, vm.next, p.stage.set); ok {
+			if detached := slots("unused", vm.current); len(detached) > 0 {
+				added.To += fmt.Sprintf(", empty (if unused%d is this disk, attach it again instead, with wwn=%s)", detached[0], ident.WWN(node, data.Name))
+			}
 			p.Live = append(p.Live, added)
 			p.stage.set[free] = newDataDisk(node, data)
 		} else {

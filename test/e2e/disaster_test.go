@@ -224,3 +224,23 @@ func TestAControlPlaneThatSleptThroughARestoreIsRemoved(t *testing.T) {
 	assert.Len(t, s.Report().VMs, 1)
 	assert.Equal(t, []string{"since"}, keptNotes(s))
 }
+
+func TestASecondBootstrapByHandCostsNoData(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	s.ExpectViolations() // ours to make
+	keepNote(s, "kept")
+	s.ByHand("POST", "t-cp-2", "/status/stop", nil)
+	s.ByHand("POST", "t-cp-3", "/status/stop", nil)
+	first := []string{"-e", "192.0.2.11", "-n", "192.0.2.11"}
+	s.Tool("talosctl", append(first, "reset", "--graceful=false", "--reboot", "--wait=false", "--system-labels-to-wipe", "EPHEMERAL")...)
+	require.Eventually(t, func() bool {
+		return s.Start(s.LabVars(), "talosctl", append(first, "bootstrap")...).Finish().Code == 0
+	}, 30*time.Second, 200*time.Millisecond)
+
+	s.Fails("up", "two etcd clusters", "deploy replace t-cp-1")
+	assert.Zero(t, s.VM("t-worker-1").Restarts)
+	s.Deploy("replace", "t-cp-1")
+	isWhole(s)
+	assert.Equal(t, []string{"kept"}, keptNotes(s))
+}

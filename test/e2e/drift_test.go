@@ -130,6 +130,11 @@ func TestAMovedVMIsFollowedUnlessItIsPinned(t *testing.T) {
 	assert.Equal(t, home.Host, s.VM("t-cp-1").Host)
 	assert.Equal(t, home.UUID, s.VM("t-cp-1").UUID)
 	assert.Empty(t, s.Restarts())
+
+	// A pin to a host that is away blocks nothing.
+	moveByHand(s, "t-cp-1", shared)
+	assert.Contains(t, s.Deploy("maintenance", home.Host).Stderr, "t-cp-1 stays on "+shared)
+	assert.Equal(t, shared, s.VM("t-cp-1").Host)
 }
 
 func TestADeletedVMIsRebuiltAndAStrangerKeepsItsID(t *testing.T) {

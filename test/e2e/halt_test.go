@@ -166,6 +166,12 @@ func TestUserGatesComeBetweenNodes(t *testing.T) {
 	s.Fails("up", "t-worker-2", "gate log")
 	assert.Equal(t, map[string]int{"t-worker-1": 1}, s.Restarts())
 	assert.Empty(t, s.Cordoned())
+
+	// The mark that a killed live change leaves is no pass.
+	mark := []byte(`{"metadata":{"annotations":{"talosve.io/rollout":"claimed"}}}`)
+	_, err = s.Kube().CoreV1().Nodes().Patch(t.Context(), "t-worker-2", types.MergePatchType, mark, metav1.PatchOptions{})
+	require.NoError(t, err)
+	s.Fails("up", "t-worker-2", "gate log")
 }
 
 const (
@@ -199,7 +205,10 @@ func TestAPatchThatBreaksAComponentIsTakenBack(t *testing.T) {
 	t.Parallel()
 	s := rig.Running(t)
 	s.Lab.Fleet().SetTrap(talosnode.Trap{Symptom: talosnode.RejectsFlag, Flag: "typo"})
-	holder := turns(s)[2]
+	const holder = "t-cp-1" // which would go first by its name
+	for turns(s)[2] != holder {
+		s.Lab.Fleet().MoveVIP(s.Name)
+	}
 	for _, patch := range []string{`{cluster: {apiServer: {extraArgs: {typo: x}}}}`, `{machine: {kubelet: {extraArgs: {typo: x}}}}`} {
 		applies, stop := writes(s, "ApplyConfiguration"), s.WatchAPI()
 		s.EditGroup("cp", `patches: [`+patch+`]`)
