@@ -178,7 +178,7 @@ func (w Work) details(sight Sight) []string {
 			details = append(details, detail)
 		}
 	}
-	note(w.Start, "start its VM")
+	note(w.Start, "start its VM; if its Talos or config then turns out to differ, that may take a restart")
 	note(w.Resume && sight.Tagged(ParkedTag), "bring it back into service")
 	note(w.Resume && !sight.Tagged(ParkedTag), "finish what an interrupted run began")
 	note(w.Upgrade != "", w.Upgrade)
