@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/rest"
@@ -64,5 +65,22 @@ func (t boundTransport) RoundTrip(request *http.Request) (*http.Response, error)
 	if t.next == nil {
 		t.next = http.DefaultTransport
 	}
-	return t.next.RoundTrip(request.WithContext(ctx))
+	request = request.WithContext(ctx)
+	response, err := t.next.RoundTrip(request)
+	if err == nil || ctx.Err() != nil || !repeatable(request) {
+		return response, err
+	}
+	// Helm would take a lost reply for a failed upgrade, and roll a good one back.
+	if request.GetBody != nil {
+		if request.Body, err = request.GetBody(); err != nil {
+			return nil, err
+		}
+	}
+	return t.next.RoundTrip(request)
+}
+
+// repeatable reports whether a write has the same effect when it arrives twice.
+func repeatable(request *http.Request) bool {
+	applies := request.Header.Get("Content-Type") == string(types.ApplyYAMLPatchType)
+	return (applies || request.Method == http.MethodPut || request.Method == http.MethodDelete) && (request.Body == nil || request.GetBody != nil)
 }

@@ -68,6 +68,31 @@ func (c *Cluster) planAddons(ctx context.Context, previous *plan.Record, w *plan
 	return sides, warnings, refusals
 }
 
+// hasCilium reports whether the cluster's Cilium has been installed.
+func (c *Cluster) hasCilium(ctx context.Context) bool {
+	if c.target.Cluster.CNI != spec.Cilium {
+		return false
+	}
+	cilium := addon.Resolve(&c.target.Cluster)[0]
+	installed, err := c.helm().Installed(ctx, cilium.Name, cilium.Namespace)
+	return err == nil && installed
+}
+
+// mendCilium gives a change of Cilium its turn before the nodes, when one that
+// answers is not Ready: it may be the cure, and its own stage waits for them.
+func (r *Run) mendCilium(ctx context.Context, w *plan.World) {
+	name := string(spec.Cilium)
+	ailing := slices.ContainsFunc(r.target.Members(), func(m plan.Member) bool {
+		return w.Machines[m.Name].Configured() && w.Registered(m.Name) && !w.Nodes[m.Name].Ready
+	})
+	if !ailing || !r.plan.Runs(stage.Stage{Kind: stage.Addon, Name: name}) || !r.hasCilium(ctx) {
+		return
+	}
+	if err := r.applyAddon(ctx, name); err != nil {
+		r.emit(Warning, "", "%v; it is tried again after the nodes", err)
+	}
+}
+
 func (r *Run) applyAddon(ctx context.Context, name string) error {
 	for _, a := range addon.Resolve(&r.target.Cluster) {
 		if a.Name != name {

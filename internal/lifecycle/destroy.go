@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 
+	"github.com/talosve/talosve/internal/outdir"
+	"github.com/talosve/talosve/internal/pki"
 	"github.com/talosve/talosve/internal/plan"
 	"github.com/talosve/talosve/internal/proxmox"
 	"github.com/talosve/talosve/internal/settings"
@@ -98,13 +101,27 @@ func (c *Cluster) doomed(ctx context.Context, strays []proxmox.Guest) (vms []doo
 
 // release returns an existing machine to maintenance mode.
 func (c *Cluster) release(ctx context.Context, name string) error {
-	if sight := c.observe(ctx, name); !sight.Configured() && !sight.Blank() {
-		c.emit(Warning, name, "not reset, as %v: wipe it before it is used again", sight.Silence())
-		return nil
-	}
 	if err := c.retire(ctx, name); err != nil {
 		return err
 	}
-	c.emit(Done, name, "in maintenance mode")
+	if c.sight(name).Blank() {
+		c.emit(Done, name, "in maintenance mode")
+	}
+	return nil
+}
+
+// leaveBehind names an existing machine that could not be reset. The stack may be
+// about to forget its keys, so credentials for it are saved first.
+func (c *Cluster) leaveBehind(name string, sight plan.Sight) error {
+	address, file := sight.Address.String(), name+"-"+c.target.Owner.ID+"-talosconfig"
+	config, err := c.target.Secrets.Talosconfig(pki.TalosconfigOptions{Cluster: c.target.Cluster.Name, Endpoints: []string{address}, Node: address})
+	if err == nil {
+		err = outdir.WritePrivate(c.settings.OutputDir, file, string(config))
+	}
+	if err != nil {
+		return fmt.Errorf("it cannot be reset, and no credentials for it could be saved: %w", err)
+	}
+	c.emit(Warning, name, "not reset, as %v. It still holds the cluster's secrets. When it is back, run: "+
+		"talosctl --talosconfig %s reset --graceful=false --reboot --system-labels-to-wipe STATE,EPHEMERAL", sight.Silence(), filepath.Join(c.settings.OutputDir, file))
 	return nil
 }

@@ -66,11 +66,12 @@ func (r *Run) join(ctx context.Context, w *plan.World, m plan.Member) error {
 // remakeFromFactory gives up a blank VM whose Talos is too far from the wanted
 // one. A template does not tell its version until a clone of it boots.
 func (r *Run) remakeFromFactory(ctx context.Context, m plan.Member, sight plan.Sight) (plan.Sight, error) {
-	has := cmp.Or(sight.Talos.Version, "1.9 or older")
+	has, w := cmp.Or(sight.Talos.Version, "1.9 or older"), r.surveyed
+	served := !r.created.has(m.Name) && w.Established && (w.Nodes == nil || w.Registered(m.Name))
 	switch {
 	case m.VM == nil:
 		return sight, fmt.Errorf("it waits with Talos %s, which cannot join a cluster on %s: start it from an image of that version", has, m.TalosVersion)
-	case !r.created.has(m.Name) && len(m.VM.DataDisks) > 0:
+	case served && len(m.VM.DataDisks) > 0:
 		// It may be a node that was reset, and have data there.
 		return sight, fmt.Errorf("it waits with Talos %s, which cannot join a cluster on %s: rebuild it with `deploy replace %s`", has, m.TalosVersion, m.Name)
 	}

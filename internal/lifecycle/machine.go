@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/talosve/talosve/internal/plan"
@@ -50,7 +51,7 @@ func (r *Run) ensureVM(ctx context.Context, name string) error {
 			return err
 		}
 		if err := r.migrate(ctx, name, work.MoveTo); err != nil {
-			return err
+			return errors.Join(err, r.startVM(ctx, name))
 		}
 	}
 	if idle && changes {

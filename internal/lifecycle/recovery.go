@@ -25,6 +25,7 @@ func (r *Run) recover(ctx context.Context) error {
 	if len(settled) == 0 {
 		return nil
 	}
+	r.mendCilium(ctx, r.surveyed)
 	// Workers cannot recover before the control planes have.
 	for _, role := range []spec.Role{spec.ControlPlane, spec.Worker} {
 		members := slices.DeleteFunc(slices.Clone(settled), func(m plan.Member) bool { return m.Role() != role })

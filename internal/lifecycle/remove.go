@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -158,7 +159,11 @@ func (r *Run) removeDeadMembers(ctx context.Context) error {
 // retire wipes a machine, which also takes it out of discovery, and stops it.
 // An existing machine is left in maintenance mode, as it was found.
 func (c *Cluster) retire(ctx context.Context, name string) error {
-	sight := c.observe(ctx, name)
+	c.observePatiently(ctx, name)
+	sight := c.sight(name)
+	if c.target.Record.Machines[name].Existing && sight.Talos.Mode == talos.Silent {
+		return cmp.Or(context.Cause(ctx), c.leaveBehind(name, sight))
+	}
 	if sight.Configured() {
 		wipe := talos.WipeToMaintenance
 		if sight.VM != nil {
@@ -208,6 +213,9 @@ func (r *Run) rebuild(ctx context.Context, m plan.Member) error {
 		return err
 	}
 	if m.VM == nil {
+		if sight := r.sight(m.Name); !sight.Blank() {
+			return fmt.Errorf("it was not reset: run `deploy replace %s` again once it answers", m.Name)
+		}
 		r.created.add(m.Name)
 		r.updateSight(m.Name, func(s *plan.Sight) { s.Fresh = true })
 		return nil

@@ -70,7 +70,11 @@ func (r *Run) clearControlPlanes(ctx context.Context) error {
 		case ctx.Err() != nil:
 			err = context.Cause(ctx)
 		case wanted && r.condemned(name) && sight.VM != nil:
-			if err = r.deleteVM(ctx, name); err == nil {
+			// Stopped by a run that then dies, it would pass for one that only needs starting.
+			if err = r.proxmox.SetTags(ctx, r.vm(name), []string{plan.CondemnedTag}, nil); err == nil {
+				err = r.deleteVM(ctx, name)
+			}
+			if err == nil {
 				err = r.createVM(ctx, m)
 			}
 		case wanted:

@@ -50,6 +50,7 @@ type NodeStatus struct {
 
 // Status surveys the cluster.
 func (c *Cluster) Status(ctx context.Context) (*Status, error) {
+	c.needsReady.Store(c.target.Cluster.CNI != spec.NoCNI)
 	w, err := c.survey(ctx)
 	if errors.Is(err, proxmox.ErrUnreachable) {
 		return c.statusWithoutProxmox(ctx, err)

@@ -42,6 +42,9 @@ func (c *Cluster) surveyMachines(ctx context.Context, inventory proxmox.Inventor
 	c.established = c.established || w.HasEtcd()
 	w.Established = c.established
 	if w.Nodes != nil {
+		// With a broken Cilium no node is Ready either, and that is no state to carry on in.
+		w.NeedsReady = w.NeedsReady || c.hasCilium(ctx)
+		c.needsReady.Store(w.NeedsReady)
 		err := c.briefly(ctx, func(ctx context.Context) (err error) {
 			w.ManifestsRevision, err = c.kube.ManifestsRevision(ctx)
 			return err

@@ -2,6 +2,7 @@
 package outdir
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 )
@@ -16,4 +17,21 @@ func Make(dir string) error {
 		return err
 	}
 	return os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o600)
+}
+
+// WritePrivate replaces a file whole, in a folder that git ignores wherever it is.
+func WritePrivate(dir, name, content string) error {
+	if err := Make(dir); err != nil {
+		return err
+	}
+	file, err := os.CreateTemp(dir, name+".*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	_, err = file.WriteString(content)
+	if err := cmp.Or(err, file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), filepath.Join(dir, name))
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/talosve/talosve/internal/lab"
+	"github.com/talosve/talosve/internal/lab/sim"
 	"github.com/talosve/talosve/internal/lab/talosnode"
 	"github.com/talosve/talosve/test/rig"
 )
@@ -50,6 +52,15 @@ func TestCiliumMakesTheNodesReady(t *testing.T) {
 	impatient(s, "t-worker-1", "no other node is touched")
 	assert.True(t, s.VM("t-worker-2").Ready)
 
+	// What that node needs is another Cilium, whose own turn would never come.
+	s.Inject(lab.Fault{Match: "daemonsets/cilium", Writes: true, Do: func(sim.Call) { s.Lab.Fleet().ClearTraps("") }})
+	s.EditCluster("addons: {cilium: {version: 1.18.7}}")
+	s.Up()
+
+	require.NoError(t, s.Kube().AppsV1().DaemonSets("kube-system").Delete(t.Context(), "cilium", metav1.DeleteOptions{}))
+	assert.False(t, showStatus(s).Healthy)
+	assert.Contains(t, s.Deploy("preview").Stdout, "6 nodes unhealthy")
+
 	s.EditCluster("cni: flannel, addons: {cilium: null}")
 	s.Fails("up", "cluster.cni: a live cluster cannot go from cilium to flannel")
 }
@@ -82,7 +93,9 @@ func TestAddonsFromInstallToRemoval(t *testing.T) {
 
 	s.Vars = append(s.Vars, "WEB_TOKEN=second-token-value")
 	s.EditCluster("addons: {web: {version: 1.1.0, values: {replicas: 2, auth: {password: inline-password-two}}}, flux: {version: 2.1.0}}")
+	s.Inject(lab.Fault{Match: "PATCH /apis/apps/v1/namespaces/web/deployments/web", Effect: sim.LostReply})
 	upgrade := s.Up()
+	assert.Equal(t, 1, s.Report().FaultHits)
 	assert.Regexp(t, `\+ *replicas: 2`, upgrade.Stdout)
 	assert.NotRegexp(t, "inline-password|token-value", first.Output()+upgrade.Output())
 	assert.Equal(t, map[string]string{"web": "2", "about": "1", "flux": "1"}, helmReleases(s))

@@ -1,12 +1,16 @@
 package e2e
 
 import (
+	"regexp"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/talosve/talosve/internal/lab"
+	"github.com/talosve/talosve/internal/lab/sim"
 	"github.com/talosve/talosve/test/rig"
 )
 
@@ -50,13 +54,22 @@ cluster:
 		assert.Equal(t, before[name].Boots+1, machine.Boots, name)
 	}
 
+	// Its Talos API blinks just before the reset.
+	s.Inject(lab.Fault{Match: "GET /apis/storage.k8s.io/v1/volumeattachments", Do: func(sim.Call) {
+		s.Inject(lab.Fault{API: sim.Talos, Target: "t-cloud-2", Effect: sim.Restarting})
+	}})
 	s.EditGroup("cloud", "ipv4_addresses: [192.0.2.21]")
 	s.Up()
 	assert.NotContains(t, s.Report().KubernetesNodes, "t-cloud-2")
 	removed := bareMachines(s)["t-cloud-2"]
 	assert.True(t, removed.Running && !removed.Configured, "%+v", removed)
 
-	s.Deploy("destroy")
+	s.Fail("t-cloud-1")
+	advice := regexp.MustCompile(`t-cloud-1: not reset.* run: talosctl (.*)`).FindStringSubmatch(s.Deploy("destroy").Stderr)
+	require.NotNil(t, advice)
+	s.Recover("t-cloud-1")
+	s.Tool("talosctl", append(strings.Fields(advice[1]), "--wait=false")...)
+	require.Eventually(t, func() bool { return !bareMachines(s)["t-cloud-1"].Configured }, 10*time.Second, 50*time.Millisecond)
 	require.Len(t, s.Report().Machines, 5)
 	for name, machine := range bareMachines(s) {
 		assert.True(t, machine.Running && !machine.Configured, "%s: %+v", name, machine)
