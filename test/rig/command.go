@@ -3,11 +3,14 @@ package rig
 import (
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -37,6 +40,8 @@ func Main(m *testing.M) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
+	// These tests spend much of their time waiting. A -parallel flag still wins.
+	_ = flag.Set("test.parallel", strconv.Itoa(runtime.GOMAXPROCS(0)+1)) // the testing package defines it
 	code := m.Run()
 	_ = os.RemoveAll(scratch) // the system clears what is left
 	os.Exit(code)
