@@ -64,12 +64,7 @@ cluster:
 	removed := bareMachines(s)["t-cloud-2"]
 	assert.True(t, removed.Running && !removed.Configured, "%+v", removed)
 
-	s.Fail("t-cloud-1")
-	advice := regexp.MustCompile(`t-cloud-1: not reset.* run: talosctl (.*)`).FindStringSubmatch(s.Deploy("destroy").Stderr)
-	require.NotNil(t, advice)
-	s.Recover("t-cloud-1")
-	s.Tool("talosctl", append(strings.Fields(advice[1]), "--wait=false")...)
-	require.Eventually(t, func() bool { return !bareMachines(s)["t-cloud-1"].Configured }, 10*time.Second, 50*time.Millisecond)
+	s.Deploy("destroy")
 	require.Len(t, s.Report().Machines, 5)
 	for name, machine := range bareMachines(s) {
 		assert.True(t, machine.Running && !machine.Configured, "%s: %+v", name, machine)
@@ -102,4 +97,19 @@ func TestExistingMachinesBesideVMs(t *testing.T) {
 	s.Deploy("destroy")
 	assert.Empty(t, s.Report().VMs)
 	assert.False(t, bareMachines(s)["t-metal-1"].Configured)
+}
+
+func TestAMachineThatDestroyCannotReachIsResetLater(t *testing.T) {
+	t.Parallel()
+	rig.Need(t, "talosctl")
+	s := rig.Empty(t)
+	s.Write(s.ValuesFile(), `cluster: {node_groups: {cp: {existing: true, install_disk: /dev/sda, ipv4_addresses: [192.0.2.11]}}}`)
+	s.Up()
+
+	s.Fail("t-cp-1")
+	advice := regexp.MustCompile(`t-cp-1: not reset.* run: talosctl (.*)`).FindStringSubmatch(s.Deploy("destroy").Stderr)
+	require.NotNil(t, advice)
+	s.Recover("t-cp-1")
+	s.Tool("talosctl", append(strings.Fields(advice[1]), "--wait=false")...)
+	require.Eventually(t, func() bool { return !bareMachines(s)["t-cp-1"].Configured }, 10*time.Second, 50*time.Millisecond)
 }
