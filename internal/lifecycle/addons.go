@@ -80,8 +80,8 @@ func (c *Cluster) hasCilium(ctx context.Context) bool {
 
 // mendCilium gives a change of Cilium its turn before the nodes, when one that
 // answers is not Ready: it may be the cure, and its own stage waits for them.
-func (r *Run) mendCilium(ctx context.Context, w *plan.World) {
-	name := string(spec.Cilium)
+func (r *Run) mendCilium(ctx context.Context) {
+	name, w := string(spec.Cilium), r.surveyed
 	ailing := slices.ContainsFunc(r.target.Members(), func(m plan.Member) bool {
 		return w.Machines[m.Name].Configured() && w.Registered(m.Name) && !w.Nodes[m.Name].Ready
 	})

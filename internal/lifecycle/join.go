@@ -82,9 +82,6 @@ func (r *Run) remakeFromFactory(ctx context.Context, m plan.Member, sight plan.S
 	if _, err := r.diskSource(ctx, m); err != nil {
 		return sight, err
 	}
-	if err := r.proxmox.Stop(ctx, r.vm(m.Name)); err != nil {
-		return sight, err
-	}
 	if err := r.deleteVM(ctx, m.Name); err != nil {
 		return sight, err
 	}

@@ -169,18 +169,22 @@ func (c *Cluster) kubeNodes(ctx context.Context) map[string]kube.Node {
 }
 
 // vipHolder names the control plane that holds a VIP of the cluster, if any does.
-func (c *Cluster) vipHolder(ctx context.Context) (holder string) {
+func (c *Cluster) vipHolder(ctx context.Context) string {
+	if !slices.ContainsFunc(c.vips, netip.Addr.IsValid) {
+		return ""
+	}
 	for _, name := range c.target.ControlPlaneNames() {
-		if holder != "" || !c.sight(name).Configured() || !slices.ContainsFunc(c.vips, netip.Addr.IsValid) {
+		if !c.sight(name).Configured() {
 			continue
 		}
-		_ = c.briefly(ctx, func(ctx context.Context) error { // a node that does not say holds nothing that we know of
-			addresses, err := c.node(name).Addresses(ctx)
-			if slices.ContainsFunc(addresses, func(address netip.Addr) bool { return slices.Contains(c.vips, address) }) {
-				holder = name
-			}
+		var addresses []netip.Addr
+		_ = c.briefly(ctx, func(ctx context.Context) (err error) { // a node that does not say holds nothing that we know of
+			addresses, err = c.node(name).Addresses(ctx)
 			return err
 		})
+		if slices.ContainsFunc(addresses, func(address netip.Addr) bool { return slices.Contains(c.vips, address) }) {
+			return name
+		}
 	}
-	return holder
+	return ""
 }

@@ -25,7 +25,7 @@ func (r *Run) recover(ctx context.Context) error {
 	if len(settled) == 0 {
 		return nil
 	}
-	r.mendCilium(ctx, r.surveyed)
+	r.mendCilium(ctx)
 	// Workers cannot recover before the control planes have.
 	for _, role := range []spec.Role{spec.ControlPlane, spec.Worker} {
 		members := slices.DeleteFunc(slices.Clone(settled), func(m plan.Member) bool { return m.Role() != role })
@@ -43,14 +43,17 @@ func (r *Run) recover(ctx context.Context) error {
 			return err
 		}
 		// Without quorum all look down. The culprit goes first, and the rest may then be well.
-		for _, culprits := range []bool{true, false} {
-			for _, m := range members {
-				if isCulprit := !w.Machines[m.Name].Configured() || w.Nodes[m.Name].Claimed; isCulprit != culprits {
-					continue
-				}
-				if err := r.about(m.Name, r.mend(ctx, m)); err != nil {
-					return err
-				}
+		var culprits, rest []plan.Member
+		for _, m := range members {
+			if !w.Machines[m.Name].Configured() || w.Nodes[m.Name].Claimed {
+				culprits = append(culprits, m)
+			} else {
+				rest = append(rest, m)
+			}
+		}
+		for _, m := range slices.Concat(culprits, rest) {
+			if err := r.about(m.Name, r.mend(ctx, m)); err != nil {
+				return err
 			}
 		}
 	}

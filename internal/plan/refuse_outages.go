@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/talosve/talosve/components/spec"
-	"github.com/talosve/talosve/internal/proxmox"
 	"github.com/talosve/talosve/internal/stage"
 )
 
@@ -28,12 +27,11 @@ func (d *decision) outOfReach() []string {
 // refuseIntent checks what a command asked for.
 func (d *decision) refuseIntent() {
 	for _, host := range []string{d.Intent.Park, d.Intent.Unpark} {
-		index := slices.IndexFunc(d.world.Inventory.Hosts, func(h proxmox.Host) bool { return h.Name == host })
-		switch {
+		switch found, known := d.world.Inventory.Host(host); {
 		case host == "":
-		case index < 0:
+		case !known:
 			d.refuse("Proxmox has no host %q. The values list %s", host, list(d.Cluster.Proxmox.Hosts))
-		case !d.world.Inventory.Hosts[index].Online:
+		case !found.Online:
 			d.refuse("host %s does not answer: run this again when it does", host)
 		}
 	}
