@@ -20,14 +20,15 @@ import (
 )
 
 // markedValues has a registry password and a manifest, each once in place and
-// once by reference, and the same for add-ons. Every marker starts with MARKER.
+// once by reference, and the same for add-ons. Every marker starts with
+// PLANTED-SECRET.
 const markedValues = `
 cluster:
   patches:
     - machine:
         registries:
           config:
-            inline.example.org: {auth: {username: ci, password: MARKER-inline-password-%[1]s}}
+            inline.example.org: {auth: {username: ci, password: PLANTED-SECRET-inline-password-%[1]s}}
             referred.example.org: {auth: {username: ci, password: "${env:REGISTRY_PASSWORD}"}}
         sysctls: {kernel.domainname: "${secret:innocent}", kernel.core_pattern: "${env:REGISTRY_PASSWORD}"}
   node_groups:
@@ -40,17 +41,19 @@ cluster:
                   apiVersion: v1
                   kind: ConfigMap
                   metadata: {name: inline, namespace: default}
-                  data: {note: MARKER-inline-manifest-%[1]s}
+                  data: {note: PLANTED-SECRET-inline-manifest-%[1]s}
               - {name: referred, contents: "${file:%[2]s}"}
   addons:
     keys:
       manifests:
-        - {apiVersion: v1, kind: Secret, metadata: {name: inline}, stringData: {note: MARKER-addon-secret-%[1]s}}
+        - {apiVersion: v1, kind: Secret, metadata: {name: inline}, stringData: {note: PLANTED-SECRET-addon-secret-%[1]s}}
         - {apiVersion: v1, kind: ConfigMap, metadata: {name: add-on}, data: {note: "${env:REGISTRY_PASSWORD}"}}
 `
 
 // spellings are a secret as it is, and within base64 at each of the three offsets.
-func spellings(secret string) []string {
+func spellings(t *testing.T, secret string) []string {
+	t.Helper()
+	require.GreaterOrEqual(t, len(secret), 15, "a short marker turns up in ciphertext by chance")
 	all := []string{secret}
 	for skip := range 3 {
 		rest := secret[skip:]
@@ -65,8 +68,8 @@ func TestNoSecretLeaks(t *testing.T) {
 	inLab := s.LabVars()
 	plant := func(generation string) {
 		s.Edit(fmt.Sprintf(markedValues, generation, s.Path("manifest.yaml")))
-		s.Write("manifest.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: referred, namespace: default}\ndata: {note: MARKER-file-"+generation+"}\n")
-		s.Vars = []string{"REGISTRY_PASSWORD=MARKER-environment-" + generation}
+		s.Write("manifest.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: referred, namespace: default}\ndata: {note: PLANTED-SECRET-file-"+generation+"}\n")
+		s.Vars = []string{"REGISTRY_PASSWORD=PLANTED-SECRET-environment-" + generation}
 	}
 
 	// A pulumi in front of the real one notes what each process is given.
@@ -86,13 +89,13 @@ func TestNoSecretLeaks(t *testing.T) {
 
 	s.Write("Pulumi.yaml", "name: talosve\nruntime: go\n")
 	s.Tool(rig.Engine, "stack", "init", "test.t")
-	s.Tool(rig.Engine, "config", "set", "--stack", "test.t", "--secret", "innocent", "MARKER-config")
+	s.Tool(rig.Engine, "config", "set", "--stack", "test.t", "--secret", "innocent", "PLANTED-SECRET-config")
 	plant("one")
 	for _, command := range []string{"validate", "values", "values --explain", "render t-cp-1", "up --yes --verbose"} {
 		deploy(0, command)
 	}
 	config := s.Tool("talosctl", "get", "machineconfig", "-o", "yaml")
-	containsAll(t, config, "MARKER-inline-password-one", "MARKER-environment-one", "MARKER-config", "MARKER-inline-manifest-one", "MARKER-file-one")
+	containsAll(t, config, "PLANTED-SECRET-inline-password-one", "PLANTED-SECRET-environment-one", "PLANTED-SECRET-config", "PLANTED-SECRET-inline-manifest-one", "PLANTED-SECRET-file-one")
 
 	// An update that stops early leaves most nodes with secrets that the stack has replaced.
 	plant("two")
@@ -108,12 +111,12 @@ func TestNoSecretLeaks(t *testing.T) {
 	seen["the exported stack"] = onStack(s, inLab, "stack", "export")
 
 	// Mistakes next to secrets, and then the secrets' removal.
-	deploy(1, "up --yes --verbose", "PROXMOX_VE_API_TOKEN=root@pam!x=MARKER-revoked-token")
-	deploy(1, "status", "PROXMOX_VE_API_TOKEN=MARKER-malformed-token")
+	deploy(1, "up --yes --verbose", "PROXMOX_VE_API_TOKEN=root@pam!x=PLANTED-SECRET-revoked-token")
+	deploy(1, "status", "PROXMOX_VE_API_TOKEN=PLANTED-SECRET-malformed-token")
 	for _, mistake := range []string{
-		`{machine: {registries: {config: {r.example.org: {auth: {pasword: MARKER-typo, password: MARKER-beside}}}}}}`,
-		`{machine: {registries: {config: {r.example.org: {auth: MARKER-in-place-of-a-map}}}}}`,
-		`{cluster: {inlineManifests: [{name: a, content: "data: MARKER-typo", contents: MARKER-beside}]}}`,
+		`{machine: {registries: {config: {r.example.org: {auth: {pasword: PLANTED-SECRET-typo, password: PLANTED-SECRET-beside}}}}}}`,
+		`{machine: {registries: {config: {r.example.org: {auth: PLANTED-SECRET-in-place-of-a-map}}}}}`,
+		`{cluster: {inlineManifests: [{name: a, content: "data: PLANTED-SECRET-typo", contents: PLANTED-SECRET-beside}]}}`,
 		`{machine: {network: {nameservers: "${env:REGISTRY_PASSWORD}"}}}`,
 	} {
 		s.EditCluster("patches: [" + mistake + "]")
@@ -127,7 +130,7 @@ func TestNoSecretLeaks(t *testing.T) {
 	require.NoError(t, err)
 	_, token, _ := strings.Cut(s.Lab.Access().Token, "=")
 	markers := []string{
-		"MARKER-", token, s.Read(".lab/passphrase"), bundle.Cluster.Secret, bundle.Bundle.Secrets.BootstrapToken,
+		"PLANTED-SECRET-", token, s.Read(".lab/passphrase"), bundle.Cluster.Secret, bundle.Bundle.Secrets.BootstrapToken,
 		bundle.Bundle.Secrets.SecretboxEncryptionSecret, bundle.TrustdInfo.Token,
 	}
 	for _, key := range [][]byte{bundle.Certs.OS.Key, bundle.Certs.K8s.Key, bundle.Certs.K8sAggregator.Key, bundle.Certs.K8sServiceAccount.Key, bundle.Certs.Etcd.Key} {
@@ -147,7 +150,7 @@ func TestNoSecretLeaks(t *testing.T) {
 	}
 	for where, text := range seen {
 		for _, marker := range markers {
-			for _, spelling := range spellings(marker) {
+			for _, spelling := range spellings(t, marker) {
 				if at := strings.Index(text, spelling); at >= 0 {
 					t.Errorf("%s leaks %s: %s", where, marker, text[max(at-200, 0):min(at+100, len(text))])
 				}
