@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,9 +11,6 @@ import (
 
 	"github.com/spf13/pflag"
 	"github.com/spf13/viper"
-
-	"github.com/talosve/talosve/internal/values/diag"
-	"github.com/talosve/talosve/internal/values/tree"
 )
 
 // ConfigsVariable names the configs folder where no flag can, as under plain pulumi.
@@ -30,8 +26,12 @@ func Load(configsDir, env string, flags *pflag.FlagSet) (Settings, error) {
 	keys := keysOf(&s)
 	v := viper.New()
 	if env != "" {
-		if err := readFile(v, filepath.Join(configsDir, env), keys); err != nil {
+		inFile, err := readFile(filepath.Join(configsDir, env))
+		if err != nil {
 			return Settings{}, err
+		}
+		for name, value := range inFile {
+			v.SetDefault(name, value) // below flags and variables
 		}
 	}
 	if err := resolve(v, keys, flags); err != nil {
@@ -68,78 +68,4 @@ func resolve(v *viper.Viper, keys []key, flags *pflag.FlagSet) error {
 		}
 	}
 	return errors.Join(problems...)
-}
-
-// readFile makes the file's entries v's defaults, below flags and variables.
-func readFile(v *viper.Viper, dir string, keys []key) error {
-	for _, name := range []string{"settings.yaml", "settings.yml"} {
-		path := filepath.Join(dir, name)
-		file, err := parseFile(path)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		}
-		if err != nil {
-			return err
-		}
-		var problems []error
-		for _, entry := range slices.Sorted(slices.Values(file.AllKeys())) {
-			value, err := fileValue(file, entry, dir, keys)
-			if err != nil {
-				problems = append(problems, fmt.Errorf("%s: %s: %w", path, entry, err))
-			} else if value != "" {
-				v.SetDefault(entry, value)
-			}
-		}
-		return errors.Join(problems...)
-	}
-	return nil
-}
-
-// parseFile takes the same encodings as the values, and explains bad YAML alike.
-func parseFile(path string) (*viper.Viper, error) {
-	text, err := tree.ReadFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	report := &diag.Report{}
-	documents, _ := tree.Parse(text, &diag.Place{File: path}, report)
-	if len(documents) > 1 {
-		report.Errorf(documents[1].At, "a settings file holds one YAML document; delete the --- above this line")
-	}
-	if report.Failed() {
-		return nil, report.Errors()
-	}
-	file := viper.New()
-	file.SetConfigType("yaml")
-	if err := file.ReadConfig(strings.NewReader(tree.Encode(documents...))); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return file, nil
-}
-
-func fileValue(file *viper.Viper, entry, dir string, keys []key) (string, error) {
-	if file.Get(entry) == nil {
-		return "", nil
-	}
-	i := slices.IndexFunc(keys, func(k key) bool { return k.name == entry })
-	if i < 0 {
-		var known []string
-		for _, k := range keys {
-			if !k.secret {
-				known = append(known, k.name)
-			}
-		}
-		return "", fmt.Errorf("unknown setting; the settings are %s", strings.Join(known, ", "))
-	}
-	if keys[i].secret {
-		return "", fmt.Errorf("a secret does not belong in this file: set %s instead", keys[i].shared)
-	}
-	if _, isList := file.Get(entry).([]any); isList {
-		return "", errors.New("must be one value, not a list")
-	}
-	value := file.GetString(entry)
-	if keys[i].path && value != "" && !filepath.IsAbs(value) {
-		value = filepath.Join(dir, value)
-	}
-	return value, nil
 }

@@ -51,14 +51,17 @@ func TestFlagBeatsEnvironmentBeatsFile(t *testing.T) {
 }
 
 func TestMistakesAreAllNamed(t *testing.T) {
-	_, err := Load(configs(t, "bakend: x\nproxmox: {api_token: hunter2}\nproxy: [a]\n"), "dev", nil)
-	assert.ErrorContains(t, err, "bakend: unknown setting")
-	assert.ErrorContains(t, err, "set PROXMOX_VE_API_TOKEN instead")
-	assert.ErrorContains(t, err, "proxy: must be one value")
+	_, err := Load(configs(t, "bakend: x\nproxmox: {api_token: hunter2}\nproxy: [a]\ntimeouts:\n  drain: 90\n"), "dev", nil)
+	assert.ErrorContains(t, err, "settings.yaml:1: bakend: unknown setting; did you mean `backend`?")
+	assert.Regexp(t, "settings.yaml:2: proxmox.api_token: .* set PROXMOX_VE_API_TOKEN instead", err)
+	assert.ErrorContains(t, err, "settings.yaml:3: proxy: must be one value")
+	assert.Regexp(t, "settings.yaml:5: timeouts.drain: .* such as 90s", err)
 	assert.NotContains(t, err.Error(), "hunter2")
 
-	_, err = Load(configs(t, "timeouts: {drain: 90}\n"), "dev", nil)
-	assert.ErrorContains(t, err, "such as 90s")
+	dir := configs(t, "")
+	t.Setenv("TALOSVE_TIMEOUTS_DRAIN", "90")
+	_, err = Load(dir, "dev", nil)
+	assert.Regexp(t, "TALOSVE_TIMEOUTS_DRAIN.* such as 90s", err)
 }
 
 func TestVariablesGiveBackTheSettings(t *testing.T) {
@@ -109,6 +112,7 @@ func TestEverySettingIsDocumented(t *testing.T) {
 func TestBadYAMLIsExplained(t *testing.T) {
 	for content, want := range map[string]string{
 		"proxmox:\n\tinsecure: true\n":     "settings.yaml:2: this line is indented with a tab",
+		"s3://bucket\n":                    "holds lines such as",
 		"proxy: a\n---\nbackend: s3://b\n": "holds one YAML document",
 	} {
 		_, err := Load(configs(t, content), "dev", nil)
