@@ -25,7 +25,23 @@ type Backend struct {
 }
 
 // FileBackend keeps state under dir, which must be absolute.
-func FileBackend(dir, source string) Backend { return Backend{URL: "file://" + dir, Source: source} }
+func FileBackend(dir, source string) Backend { return Backend{URL: fileURL(dir), Source: source} }
+
+// fileURL escapes only what would end or garble the path, so that it stays readable.
+func fileURL(dir string) string {
+	return "file://" + strings.NewReplacer("%", "%25", "#", "%23", "?", "%3F").Replace(dir)
+}
+
+// fileLocation splits a file backend's URL into its folder and its options.
+func (b Backend) fileLocation() (dir, options string, isFile bool) {
+	location, isFile := strings.CutPrefix(b.URL, "file://")
+	dir, _, _ = strings.Cut(location, "?")
+	options = location[len(dir):]
+	if unescaped, err := url.PathUnescape(dir); err == nil {
+		dir = unescaped
+	}
+	return dir, options, isFile
+}
 
 // ChooseBackend picks the backend as plain pulumi does in projectDir, unless
 // the backend setting names one. With nothing to go by it picks that of
@@ -39,15 +55,11 @@ func ChooseBackend(setting, projectDir string) (Backend, error) {
 		return Backend{}, fmt.Errorf("the backend (%s) must be a URL, such as file://DIR, s3://BUCKET or %s", backend.Source, cloudURL)
 	}
 	// The engine runs in another folder, so a relative path would mean another place.
-	if location, isFile := strings.CutPrefix(backend.URL, "file://"); isFile {
-		dir, query, hasQuery := strings.Cut(location, "?")
+	if dir, options, isFile := backend.fileLocation(); isFile {
 		if dir, err = absolute(dir); err != nil {
 			return Backend{}, err
 		}
-		backend.URL = "file://" + dir
-		if hasQuery {
-			backend.URL += "?" + query
-		}
+		backend.URL = fileURL(dir) + options
 	}
 	return backend, nil
 }
@@ -96,11 +108,10 @@ func (b Backend) String() string {
 
 // StateDir is the folder that holds a file backend's state, or "".
 func (b Backend) StateDir() string {
-	location, isFile := strings.CutPrefix(b.URL, "file://")
+	dir, _, isFile := b.fileLocation()
 	if !isFile {
 		return ""
 	}
-	dir, _, _ := strings.Cut(location, "?")
 	return filepath.Join(dir, ".pulumi")
 }
 

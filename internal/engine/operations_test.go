@@ -60,6 +60,22 @@ func TestPreviewOfANewStackLeavesNothingAndNeedsNoPassphrase(t *testing.T) {
 	assert.ErrorIs(t, err, ErrNoStack)
 }
 
+func TestStateStaysInAFolderWhoseNameAURLWouldCut(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Join(t.TempDir(), "C# 100%? yes")
+	require.NoError(t, os.Mkdir(dir, 0o700))
+	backend, err := ChooseBackend(FileBackend(dir, "").URL, dir)
+	require.NoError(t, err)
+	stack := open(t, backend)
+	_, err = stack.Up(t.Context(), program("hello"))
+	require.NoError(t, err)
+	assert.FileExists(t, filepath.Join(dir, ".pulumi", "meta.yaml"))
+
+	changes, err := stack.Preview(t.Context(), program("hello"))
+	require.NoError(t, err)
+	assert.False(t, changes)
+}
+
 func TestWrongPassphraseLeavesStateAsItWas(t *testing.T) {
 	t.Parallel()
 	ctx, backend := t.Context(), fileBackend(t)
