@@ -23,6 +23,8 @@ type Server struct {
 	Config        *rest.Config
 	URL           string
 	CA, Cert, Key []byte
+
+	etcdURL string
 }
 
 // Start returns a ready, empty API server that stops with the test. It skips
@@ -48,7 +50,7 @@ func Start(t testing.TB) *Server {
 	ca := newAuthority(t)
 	servingCert, servingKey := ca.issue(t, "kube-apiserver")
 	certFile, keyFile := write("serving.crt", servingCert), write("serving.key", servingKey)
-	server := &Server{URL: fmt.Sprintf("https://127.0.0.1:%d", ports[2]), CA: ca.pem}
+	server := &Server{URL: fmt.Sprintf("https://127.0.0.1:%d", ports[2]), CA: ca.pem, etcdURL: etcdURL}
 	server.Cert, server.Key = ca.issue(t, "admin", "system:masters")
 	server.Config = &rest.Config{
 		Host:            server.URL,

@@ -13,7 +13,7 @@ import (
 
 func (r *Run) openSnapshot() (err error) {
 	if r.request.RestoreFrom != "" {
-		r.restore, err = snapshot.Open(r.request.RestoreFrom, r.snapshotKey())
+		r.restore, err = snapshot.Open(r.request.RestoreFrom, r.snapshotKey(), r.target.Secrets.Certs.K8s.Crt)
 	}
 	return err
 }

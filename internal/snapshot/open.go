@@ -22,14 +22,15 @@ type File struct {
 }
 
 // Open takes a file from Save or `talosctl etcd snapshot`, or a copy of a
-// member's database.
-func Open(path string, key []byte) (*File, error) {
+// member's database. It refuses another cluster's, which it tells by the key or,
+// in a plain file, by the Kubernetes CA.
+func Open(path string, key, ca []byte) (*File, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	opened := &File{file: file}
-	if err := opened.check(key); err != nil {
+	if err := opened.check(key, ca); err != nil {
 		_ = file.Close()
 		return nil, fmt.Errorf("cannot use %s: %w", path, err)
 	}
@@ -42,7 +43,7 @@ func (f *File) Reader() io.Reader { return from(f.content) }
 // Close ends all readers.
 func (f *File) Close() error { return f.file.Close() }
 
-func (f *File) check(key []byte) error {
+func (f *File) check(key, ca []byte) error {
 	info, err := f.file.Stat()
 	if err != nil {
 		return err
@@ -67,9 +68,14 @@ func (f *File) check(key []byte) error {
 
 	f.content = io.NewSectionReader(f.file, 0, info.Size())
 	if f.SkipHashCheck = info.Size()%sectorSize == 0; f.SkipHashCheck {
-		return checkDatabaseFile(f.file.Name(), f.content)
+		err = checkDatabaseFile(f.file.Name(), f.content)
+	} else {
+		err = checkStream(f.content)
 	}
-	return checkStream(f.content)
+	if err != nil {
+		return err
+	}
+	return checkOrigin(f.content, ca)
 }
 
 func decrypt(file *os.File, identity age.Identity) (*io.SectionReader, error) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -21,12 +22,16 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/talosve/talosve/internal/kubetest"
 	"github.com/talosve/talosve/internal/snapshot"
 )
 
 const marker = "planted-secret"
 
-var key = bytes.Repeat([]byte{0x42}, 32)
+var (
+	key = bytes.Repeat([]byte{0x42}, 32)
+	ca  = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: []byte("a CA that no API server has")})
+)
 
 // realSnapshot returns what a real etcd streams, which is what talosctl saves,
 // and a copy of its database file.
@@ -95,6 +100,22 @@ func flipped(content []byte) []byte {
 	return content
 }
 
+func TestAPlainSnapshotOfAnotherClusterIsRefused(t *testing.T) {
+	server := kubetest.Start(t)
+	var stream []byte
+	for deadline := time.Now().Add(time.Minute); !bytes.Contains(stream, server.CA); time.Sleep(100 * time.Millisecond) {
+		require.True(t, time.Now().Before(deadline), "the API server never published its CA")
+		stream = server.Snapshot(t)
+	}
+	path := fileWith(t, stream)
+
+	_, err := snapshot.Open(path, key, ca)
+	require.ErrorContains(t, err, "a snapshot of another cluster")
+	file, err := snapshot.Open(path, key, server.CA)
+	require.NoError(t, err)
+	require.NoError(t, file.Close())
+}
+
 func TestWithRealEtcd(t *testing.T) {
 	stream, database := realSnapshot(t)
 	saved := filepath.Join(t.TempDir(), "new", "one.snapshot")
@@ -119,7 +140,7 @@ func TestWithRealEtcd(t *testing.T) {
 		for name, c := range map[string]struct{ file, want []byte }{
 			"ours": {encrypted, stream}, "plain": {stream, stream}, "database": {database, database},
 		} {
-			file, err := snapshot.Open(fileWith(t, c.file), key)
+			file, err := snapshot.Open(fileWith(t, c.file), key, ca)
 			require.NoError(t, err, name)
 			assert.Equal(t, name == "database", file.SkipHashCheck, name)
 			for range 2 {
@@ -143,14 +164,14 @@ func TestWithRealEtcd(t *testing.T) {
 			"plain, flipped":         flipped(stream),
 			"database, pages zeroed": zeroed,
 		} {
-			_, err := snapshot.Open(fileWith(t, content), key)
+			_, err := snapshot.Open(fileWith(t, content), key, ca)
 			assert.ErrorContains(t, err, "truncated or damaged", name)
 		}
 		for _, content := range []string{"", strings.Repeat("cluster: {}\n", 128)} {
-			_, err := snapshot.Open(fileWith(t, []byte(content)), key)
+			_, err := snapshot.Open(fileWith(t, []byte(content)), key, ca)
 			assert.ErrorContains(t, err, "not an etcd snapshot")
 		}
-		_, err := snapshot.Open(saved, bytes.Repeat([]byte{7}, 32))
+		_, err := snapshot.Open(saved, bytes.Repeat([]byte{7}, 32), ca)
 		assert.ErrorContains(t, err, "another cluster's secrets")
 	})
 

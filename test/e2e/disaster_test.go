@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/talosve/talosve/internal/lab"
+	"github.com/talosve/talosve/internal/lab/etcdsim"
 	"github.com/talosve/talosve/internal/lab/sim"
 	"github.com/talosve/talosve/test/rig"
 )
@@ -69,6 +70,10 @@ func TestRestoreAfterLostQuorumAndLostControlPlanes(t *testing.T) {
 	damaged[len(damaged)/2] ^= 1
 	s.Write("damaged", string(damaged))
 	s.Fails("etcd restore damaged", "cannot use damaged")
+	foreign, err := etcdsim.Snapshot([]byte("\x0a\x0eclient-ca-file\x12\x0aanother CA"), 0)
+	require.NoError(t, err)
+	s.Write("foreign", string(foreign))
+	s.Fails("etcd restore foreign", "a snapshot of another cluster")
 	assert.Contains(t, real(s, nil, "etcd", "restore", "ours").Stderr, "add --yes")
 	assert.Equal(t, before, s.Report().VMs)
 
