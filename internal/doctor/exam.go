@@ -102,6 +102,9 @@ func (e *exam) lookCloser(ctx context.Context) {
 	}
 	for g, host := range e.placements() {
 		askHost(host)
+		if e.online(g.leaves) {
+			askHost(g.leaves)
+		}
 		if g.node == nil {
 			continue
 		}

@@ -17,10 +17,10 @@ type guest struct {
 	id      int
 	// hosts are where it is, or else where it may be created.
 	hosts []string
-	// moves says that the values pin it to another host than it is on.
-	moves bool
-	links []spec.Link
-	disks []volume
+	// leaves is the host that it is on, when the values pin it to another.
+	leaves string
+	links  []spec.Link
+	disks  []volume
 
 	// node is nil for a container.
 	node *spec.Node
@@ -31,6 +31,8 @@ type volume struct {
 	storage, content string
 	sizeGiB          int
 }
+
+func (g guest) moves() bool { return g.leaves != "" }
 
 // downloads reports whether creating the guest may download an image or template.
 func (g guest) downloads() bool {
@@ -70,7 +72,10 @@ func guestsOf(s Subject, inventory proxmox.Inventory) []guest {
 		}
 		switch {
 		case node.VM.Host != "":
-			g.hosts, g.moves = []string{node.VM.Host}, exists && !g.isNew && host != node.VM.Host
+			g.hosts = []string{node.VM.Host}
+			if !g.isNew && host != node.VM.Host {
+				g.leaves = host
+			}
 		case exists:
 			g.hosts = []string{host}
 		case g.isNew:

@@ -38,7 +38,7 @@ func (e *exam) checkHosts() {
 	}
 	for _, g := range e.guests {
 		for _, name := range g.hosts {
-			check(name, (g.isNew || g.moves) && !slices.ContainsFunc(g.hosts, e.online))
+			check(name, (g.isNew || g.moves()) && !slices.ContainsFunc(g.hosts, e.online))
 		}
 	}
 }
@@ -55,7 +55,7 @@ func (e *exam) checkCapacity() {
 			e.report(certain, advice("Lower cpu.cores to %d, or set pve_node to a larger host.", host.CPUs),
 				"%s has %d CPUs, so Proxmox starts no VM with %d cores there", name, host.CPUs, vm.Cores)
 		}
-		if g.isNew && !g.rebuilt || g.moves {
+		if g.isNew && !g.rebuilt || g.moves() {
 			wanted[name] += int64(vm.MemoryMiB) * mib / int64(len(g.hosts))
 		}
 	}

@@ -77,7 +77,7 @@ func (e *exam) addVMNeeds(n *needs, g guest) {
 		}
 		n.add(g.isNew, agent)
 	}
-	if g.moves {
+	if g.moves() {
 		n.add(true, toMigrate)
 	}
 	if vm.Startup != "" {

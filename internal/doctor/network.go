@@ -37,8 +37,11 @@ func (e *exam) checkBridges() {
 	for g, host := range e.placements() {
 		for _, link := range g.links {
 			// Proxmox hides a bridge that we may not use, and that is reported already.
-			visible := e.permissions.Has(path.Join("/sdn/zones/localnetwork", link.Bridge), "SDN.Use")
-			if !visible || !e.lacksBridge(host, link) {
+			if !e.permissions.Has(path.Join("/sdn/zones/localnetwork", link.Bridge), "SDN.Use") {
+				continue
+			}
+			if !e.lacksBridge(host, link) {
+				e.checkBridgeOnTheWay(g, link)
 				continue
 			}
 			network := "/nodes/" + host + "/network"
@@ -52,6 +55,14 @@ func (e *exam) checkBridges() {
 	}
 	for _, host := range e.bridgeHosts() {
 		e.checkPrivateBridge(host)
+	}
+}
+
+// checkBridgeOnTheWay looks at the host that a VM leaves, since its NICs change there.
+func (e *exam) checkBridgeOnTheWay(g guest, link spec.Link) {
+	if g.moves() && e.lacksBridge(g.leaves, link) {
+		e.report(true, advice("Make that bridge on %s too, or rebuild the node, with empty disks, on its new host: deploy replace %s", g.leaves, g.name),
+			"%s joins the bridge %s before it leaves %s, which has none of that name", g.name, link.Bridge, g.leaves)
 	}
 }
 

@@ -15,7 +15,7 @@ func (e *exam) checkStorages() {
 	images := e.Cluster.Proxmox.ImageDatastore
 	for g, host := range e.placements() {
 		for _, disk := range g.disks {
-			e.checkStorage(host, disk.storage, "datastore", g.isNew || g.moves)
+			e.checkStorage(host, disk.storage, "datastore", g.isNew || g.moves())
 		}
 		if g.isNew && g.downloads() {
 			e.checkStorage(host, images, "pve_cluster.image_datastore", true)

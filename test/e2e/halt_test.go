@@ -253,6 +253,18 @@ func TestOfTwoControlPlanesOnlyTheBrokenOneIsTakenBack(t *testing.T) {
 	assert.Equal(t, 1, s.VM("t-cp-1").Drains)
 }
 
+func TestAMoveToABridgeThatTheOldHostLacksIsRefused(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	s.EditGroup("worker", `nodes: {"2": {pve_node: pve3, network_devices: {nic0: {bridge: vmbr7}}}}`)
+	s.Deploy("doctor")
+	s.Lab.Proxmox().RemoveBridge(s.VM("t-worker-2").Host, "vmbr7")
+	calls := writes(s, "/config")
+	s.Fails("up", "t-worker-2 joins the bridge vmbr7 before it leaves", "deploy replace t-worker-2")
+	assert.Empty(t, calls())
+	assert.Empty(t, s.Cordoned())
+}
+
 func TestAMoveThatFailsOrIsCutShortLeavesNoNodeBehind(t *testing.T) {
 	t.Parallel()
 	s := rig.Running(t)
