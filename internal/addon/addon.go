@@ -63,6 +63,16 @@ func (c *Client) Plan(ctx context.Context, addon spec.Addon) (change Change, err
 // looked at, and the next Apply goes on from it.
 func (c *Client) Apply(ctx context.Context, addon spec.Addon) (err error) {
 	defer explain(addon, &err)
+	const tries = 3
+	for range tries {
+		if err = c.applyOnce(ctx, addon); !errors.Is(err, errNoReply) {
+			break
+		}
+	}
+	return err
+}
+
+func (c *Client) applyOnce(ctx context.Context, addon spec.Addon) error {
 	// Hooks before, the workloads, hooks after and a rollback each get the time-out.
 	ctx, cancel := context.WithTimeout(ctx, 4*timeoutOf(addon)+requestAllowance)
 	defer cancel()

@@ -2,6 +2,8 @@ package addon
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net/http"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -13,6 +15,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
+
+// errNoReply is a creation that may have happened. Only a new look can tell.
+var errNoReply = errors.New("no reply")
 
 // connection gives Helm a cluster without a kubeconfig or a cache on disk.
 type connection struct {
@@ -67,8 +72,13 @@ func (t boundTransport) RoundTrip(request *http.Request) (*http.Response, error)
 	}
 	request = request.WithContext(ctx)
 	response, err := t.next.RoundTrip(request)
-	if err == nil || ctx.Err() != nil || !repeatable(request) {
+	switch {
+	case err == nil || ctx.Err() != nil:
 		return response, err
+	case request.Method == http.MethodPost:
+		return nil, fmt.Errorf("%w: %w", errNoReply, err)
+	case !repeatable(request):
+		return nil, err
 	}
 	// Helm would take a lost reply for a failed upgrade, and roll a good one back.
 	if request.GetBody != nil {

@@ -143,7 +143,7 @@ func (r *release) upgrade(ctx context.Context, want content) error {
 		return nil
 	case good == nil:
 		return fmt.Errorf("the install failed; mend the cause and run up again: %w", err)
-	case ctx.Err() != nil:
+	case ctx.Err() != nil, errors.Is(err, errNoReply):
 		return fmt.Errorf("the upgrade was interrupted; run up again: %w", err)
 	case r.readHistory() == nil && r.latest() != nil && r.latest().Version == last:
 		return fmt.Errorf("the upgrade was refused, and nothing changed: %w", err)

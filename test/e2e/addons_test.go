@@ -14,31 +14,19 @@ import (
 	"github.com/talosve/talosve/test/rig"
 )
 
-// helmReleases gives the deployed revision of each release, as helm list finds it.
-func helmReleases(s *rig.Site) map[string]string {
-	s.T.Helper()
-	secrets, err := s.Kube().CoreV1().Secrets("").List(s.T.Context(), metav1.ListOptions{LabelSelector: "owner=helm,status=deployed"})
-	require.NoError(s.T, err)
-	revisions := map[string]string{}
-	for _, secret := range secrets.Items {
-		revisions[secret.Labels["name"]] = secret.Labels["version"]
-	}
-	return revisions
-}
-
 func TestCiliumMakesTheNodesReady(t *testing.T) {
 	t.Parallel()
 	s := rig.New(t)
 	s.EditCluster("cni: cilium, addons: {web: {repository: 'https://charts.example.test', chart: web, version: 1.0.0}}")
 	s.Up()
-	assert.Equal(t, map[string]string{"cilium": "1", "web": "1"}, helmReleases(s))
+	assert.Equal(t, map[string]string{"cilium": "1", "web": "1"}, s.Releases())
 	_, err := s.Kube().AppsV1().DaemonSets("kube-system").Get(t.Context(), "kube-proxy", metav1.GetOptions{})
 	assert.ErrorContains(t, err, "not found")
 
 	s.EditCluster("addons: {cilium: {version: 1.18.6}}")
 	s.EditGroup("worker", `memory: 8192, nodes: {"3": {ip: 192.0.2.23/24}}`)
 	s.Up()
-	assert.Equal(t, "2", helmReleases(s)["cilium"])
+	assert.Equal(t, "2", s.Releases()["cilium"])
 	for _, vm := range s.Report().VMs {
 		assert.True(t, vm.Ready, vm.Name)
 	}
@@ -84,9 +72,11 @@ func TestAddonsFromInstallToRemoval(t *testing.T) {
 			values: {replicas: 1, auth: {password: inline-password-one, key: "${env:WEB_TOKEN}"}}},
 		about: {after: [web], manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: about, namespace: web}, data: {text: "{{ as typed }}"}}]},
 		flux: {chart: "oci://registry.example.test/charts/flux", version: 2.0.0, bootstrap_only: true}}`)
+	s.Inject(lab.Fault{Match: "POST /api/v1/namespaces/web/secrets", Effect: sim.LostReply})
 	first := s.Up()
+	assert.Equal(t, 1, s.Report().FaultHits)
 	assert.Less(t, strings.Index(first.Stdout, "add-on web"), strings.Index(first.Stdout, "add-on about"))
-	assert.Equal(t, map[string]string{"web": "1", "about": "1", "flux": "1"}, helmReleases(s))
+	assert.Equal(t, map[string]string{"web": "2", "about": "1", "flux": "1"}, s.Releases(), "the lost reply costs a revision")
 	about, err := s.Kube().CoreV1().ConfigMaps("web").Get(t.Context(), "about", metav1.GetOptions{})
 	require.NoError(t, err)
 	assert.Equal(t, "{{ as typed }}", about.Data["text"])
@@ -95,10 +85,10 @@ func TestAddonsFromInstallToRemoval(t *testing.T) {
 	s.EditCluster("addons: {web: {version: 1.1.0, values: {replicas: 2, auth: {password: inline-password-two}}}, flux: {version: 2.1.0}}")
 	s.Inject(lab.Fault{Match: "PATCH /apis/apps/v1/namespaces/web/deployments/web", Effect: sim.LostReply})
 	upgrade := s.Up()
-	assert.Equal(t, 1, s.Report().FaultHits)
+	assert.Equal(t, 2, s.Report().FaultHits)
 	assert.Regexp(t, `\+ *replicas: 2`, upgrade.Stdout)
 	assert.NotRegexp(t, "inline-password|token-value", first.Output()+upgrade.Output())
-	assert.Equal(t, map[string]string{"web": "2", "about": "1", "flux": "1"}, helmReleases(s))
+	assert.Equal(t, map[string]string{"web": "3", "about": "1", "flux": "1"}, s.Releases())
 
 	s.EditCluster("addons: {web: {values: {image: does-not-exist}}}")
 	s.Fails("up", "add-on web", "rolled back")
@@ -108,7 +98,7 @@ func TestAddonsFromInstallToRemoval(t *testing.T) {
 
 	s.EditCluster("addons: null")
 	s.Up()
-	assert.Equal(t, map[string]string{"flux": "1"}, helmReleases(s))
+	assert.Equal(t, map[string]string{"flux": "1"}, s.Releases())
 	s.Settled()
 	assert.Empty(t, s.Restarts())
 

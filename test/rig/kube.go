@@ -75,3 +75,15 @@ func (s *Site) WatchAPI() (stop func() int) {
 
 // WatchInterval is the pause between WatchAPI's requests.
 const WatchInterval = 50 * time.Millisecond
+
+// Releases gives the deployed revision of each release, as helm list finds it.
+func (s *Site) Releases() map[string]string {
+	s.T.Helper()
+	secrets, err := s.Kube().CoreV1().Secrets("").List(s.T.Context(), metav1.ListOptions{LabelSelector: "owner=helm,status=deployed"})
+	require.NoError(s.T, err)
+	revisions := map[string]string{}
+	for _, secret := range secrets.Items {
+		revisions[secret.Labels["name"]] = secret.Labels["version"]
+	}
+	return revisions
+}
