@@ -2,12 +2,10 @@ package lifecycle
 
 import (
 	"context"
-	"fmt"
 	"net/netip"
 	"slices"
 	"sync"
 
-	"github.com/talosve/talosve/components/spec"
 	"github.com/talosve/talosve/internal/plan"
 	"github.com/talosve/talosve/internal/privatenet"
 	"github.com/talosve/talosve/internal/stage"
@@ -70,9 +68,6 @@ func (c *Cluster) planNetwork(ctx context.Context, previous *plan.Record, w *pla
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := routerLeavesNodes(&previous.Cluster, &c.target.Cluster, w); err != nil {
-		refusals = append(refusals, err.Error())
-	}
 	if host := c.target.Intent.Park; host != "" && host == c.network.RouterHost(w.Inventory) {
 		c.emit(Warning, "router", "it stays on %s. While that host is down, no node has DNS or a way out, and none can be managed from outside: "+
 			"first move it with private_network.router.pve_node", host)
@@ -98,26 +93,6 @@ func (c *Cluster) planNetwork(ctx context.Context, previous *plan.Record, w *pla
 		sides = append(sides, side)
 	}
 	return sides, refusals, nil
-}
-
-// routerLeavesNodes guards the nodes behind a router that is to move to another
-// network. It would go first, and they could only follow one by one, each cut off
-// from its peers and with no way for us to see it.
-func routerLeavesNodes(was, now *spec.Cluster, w *plan.World) error {
-	if was.Router == nil || now.Router == nil || !w.Established {
-		return nil
-	}
-	from, to := was.Router.Inside, now.Router.Inside
-	if from.Bridge == to.Bridge && from.VLAN == to.VLAN && from.Address.Overlaps(to.Address) {
-		return nil
-	}
-	for _, node := range was.Nodes() {
-		if node.VM != nil && len(node.VM.NICs) > 0 && node.VM.NICs[0].Bridge == from.Bridge && w.Machines[node.Name].Presence != plan.Absent {
-			return fmt.Errorf("the private network of a live cluster cannot go from %s on %s to %s on %s: the router would leave the nodes behind. "+
-				"Put it back, or build a new cluster beside this one and move the workloads", from.Address.Masked(), from.Bridge, to.Address.Masked(), to.Bridge)
-		}
-	}
-	return nil
 }
 
 func (r *Run) removeNetworkParts(ctx context.Context) error {

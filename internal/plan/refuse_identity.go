@@ -27,6 +27,7 @@ func (d *decision) refuseIdentityChanges() {
 	if d.refuseClusterChanges(); len(d.plan.Refusals) > 0 {
 		return
 	}
+	d.refuseRouterLeavingNodes()
 	d.refuseNewAddresses()
 	for _, m := range d.Members() {
 		d.refuseNodeChanges(m)

@@ -17,3 +17,24 @@ func (d *decision) refuseBlindUpgrades() {
 		d.refuse("a change of version cannot be checked while %v. Put the versions back, run `deploy up` for the router, then change them", d.world.RouterErr)
 	}
 }
+
+// refuseRouterLeavingNodes guards the nodes behind a router that is to move to
+// another network. It would go first, and they could only follow one by one, each
+// cut off from its peers and with no way for us to see it.
+func (d *decision) refuseRouterLeavingNodes() {
+	was := &d.previous.Cluster
+	if was.Router == nil || d.Cluster.Router == nil || !d.world.Established {
+		return
+	}
+	from, to := was.Router.Inside, d.Cluster.Router.Inside
+	if from.Bridge == to.Bridge && from.VLAN == to.VLAN && from.Address.Overlaps(to.Address) {
+		return
+	}
+	for _, node := range was.Nodes() {
+		if node.VM != nil && len(node.VM.NICs) > 0 && node.VM.NICs[0].Bridge == from.Bridge && d.world.Machines[node.Name].Presence != Absent {
+			d.refuse("the private network of a live cluster cannot go from %s on %s to %s on %s: the router would leave the nodes behind. "+
+				"Put it back, or build a new cluster beside this one and move the workloads", from.Address.Masked(), from.Bridge, to.Address.Masked(), to.Bridge)
+			return
+		}
+	}
+}
