@@ -1,7 +1,6 @@
 package lifecycle
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -162,7 +161,10 @@ func (c *Cluster) retire(ctx context.Context, name string) error {
 	c.observePatiently(ctx, name)
 	sight := c.sight(name)
 	if c.target.Record.Machines[name].Existing && sight.Talos.Mode == talos.Silent {
-		return cmp.Or(context.Cause(ctx), c.leaveBehind(name, sight))
+		if ctx.Err() != nil {
+			return context.Cause(ctx) // its silence may be only our own haste
+		}
+		return c.leaveBehind(name, sight)
 	}
 	if sight.Configured() {
 		wipe := talos.WipeToMaintenance
