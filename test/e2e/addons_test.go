@@ -97,7 +97,10 @@ func TestAddonsFromInstallToRemoval(t *testing.T) {
 	assert.NotContains(t, web.Spec.Template.Spec.Containers[0].Image, "does-not-exist")
 
 	s.EditCluster("addons: null")
+	s.Inject(lab.Fault{Match: "DELETE /apis/apps/v1/namespaces/web/deployments/web", Effect: sim.Unreachable})
+	s.Inject(lab.Fault{Match: "DELETE /api/v1/namespaces/web/secrets/", Effect: sim.LostReply})
 	s.Up()
+	assert.Equal(t, 4, s.Report().FaultHits)
 	assert.Equal(t, map[string]string{"flux": "1"}, s.Releases())
 	s.Settled()
 	assert.Empty(t, s.Restarts())

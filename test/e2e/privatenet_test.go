@@ -1,14 +1,11 @@
 package e2e
 
 import (
-	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -41,7 +38,7 @@ func TestProductionExampleLivesBehindItsRouter(t *testing.T) {
 
 	t.Run("tunnel", func(t *testing.T) {
 		talosctl, kubectl := rig.Need(t, "talosctl"), rig.Need(t, "kubectl")
-		vars := append(s.LabVars(), "HTTPS_PROXY=http://"+openTunnel(t, s))
+		vars := append(s.LabVars(), "HTTPS_PROXY="+s.Tunnel(t))
 		health, nodes := s.Start(vars, talosctl, "health").Finish(), s.Start(vars, kubectl, "get", "nodes").Finish()
 		assert.Zero(t, health.Code, health.Output())
 		assert.Contains(t, nodes.Output(), "talos-worker-2")
@@ -196,22 +193,4 @@ func containerBoots(s *rig.Site) map[string]int {
 		boots[container.Name] = container.Boots
 	}
 	return boots
-}
-
-// openTunnel runs `deploy tunnel` until t ends, and returns its address.
-func openTunnel(t *testing.T, s *rig.Site) string {
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	address := free.Addr().String()
-	require.NoError(t, free.Close())
-	tunnel := s.Begin("tunnel", "--listen", address)
-	t.Cleanup(func() {
-		assert.NoError(t, tunnel.Process.Signal(syscall.SIGINT))
-		assert.Contains(t, tunnel.Finish().Stdout, "export HTTPS_PROXY=http://"+address)
-	})
-	require.Eventually(t, func() bool {
-		conn, err := net.Dial("tcp", address)
-		return err == nil && conn.Close() == nil
-	}, time.Minute, 50*time.Millisecond)
-	return address
 }

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/url"
@@ -19,7 +20,7 @@ func (s *Site) Kube() kubernetes.Interface {
 	s.T.Helper()
 	config, err := clientcmd.BuildConfigFromFlags("", s.Path(".lab", "out", s.Name+"-kubeconfig"))
 	require.NoError(s.T, err)
-	proxy, err := url.Parse(s.Lab.Access().Proxy)
+	proxy, err := url.Parse(cmp.Or(s.tunnel, s.Lab.Access().Proxy))
 	require.NoError(s.T, err)
 	config.Proxy, config.Timeout, config.QPS = http.ProxyURL(proxy), 10*time.Second, -1
 	client, err := kubernetes.NewForConfig(config)

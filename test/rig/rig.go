@@ -29,6 +29,7 @@ type Site struct {
 	options lab.Options
 	// tolerant sites expect violations, and check them themselves.
 	tolerant bool
+	tunnel   string
 }
 
 // Option adjusts a site's lab.

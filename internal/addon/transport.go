@@ -1,0 +1,118 @@
+package addon
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// errNoReply is a creation that may have happened. Only a new look can tell.
+var errNoReply = errors.New("the API server gave no reply")
+
+// pauses come between the tries of one request. They are few, since an
+// aggregated API that is down answers 503 for as long as it is.
+var pauses = []time.Duration{0, 200 * time.Millisecond, time.Second}
+
+// boundTransport ends requests with ctx, since Helm makes most of its own with
+// no context. The context must end, or they are never released.
+type boundTransport struct {
+	ctx  context.Context
+	next http.RoundTripper
+}
+
+func (t boundTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	if err := t.ctx.Err(); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(request.Context())
+	context.AfterFunc(t.ctx, cancel)
+	return cmp.Or(t.next, http.DefaultTransport).RoundTrip(request.WithContext(ctx))
+}
+
+// steadyTransport rides out an API server's restart, which Helm would take for a
+// failed upgrade, and roll a good one back.
+type steadyTransport struct{ next http.RoundTripper }
+
+func (t steadyTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	ctx := request.Context()
+	request = request.WithContext(ctx) // a copy, whose body we may replace
+	for try := 0; ; try++ {
+		response, err := t.exchange(request)
+		switch {
+		case err == nil && try > 0 && request.Method == http.MethodDelete && response.StatusCode == http.StatusNotFound:
+			return deleted(response), nil
+		case err == nil && !unserved(response), ctx.Err() != nil:
+			return response, err
+		case request.Method == http.MethodPost && err == nil:
+			return nil, fmt.Errorf("%w: %s", errNoReply, response.Status)
+		case request.Method == http.MethodPost:
+			return nil, fmt.Errorf("%w: %w", errNoReply, err)
+		case !repeatable(request) || try == len(pauses):
+			return response, err
+		}
+		select {
+		case <-time.After(pauses[try]):
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+		if request.GetBody != nil {
+			if request.Body, err = request.GetBody(); err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+// exchange reads all but a watch to its end, so that a reply that breaks off
+// fails here, where it can be asked for again.
+func (t steadyTransport) exchange(request *http.Request) (*http.Response, error) {
+	response, err := t.next.RoundTrip(request)
+	if err != nil || request.URL.Query().Has("watch") && !unserved(response) {
+		return response, err
+	}
+	body, err := io.ReadAll(response.Body)
+	if err := errors.Join(err, response.Body.Close()); err != nil {
+		return nil, err
+	}
+	response.Body = io.NopCloser(bytes.NewReader(body))
+	return response, nil
+}
+
+// deleted is the answer that a deletion's first try had, and lost.
+func deleted(notFound *http.Response) *http.Response {
+	return &http.Response{
+		StatusCode: http.StatusOK, Request: notFound.Request, Header: http.Header{"Content-Type": {"application/json"}},
+		Body: io.NopCloser(strings.NewReader(`{"apiVersion": "v1", "kind": "Status", "status": "Success"}`)),
+	}
+}
+
+// unserved is an answer that says nothing about the request.
+func unserved(response *http.Response) bool {
+	code := response.StatusCode
+	return code == http.StatusBadGateway || code == http.StatusServiceUnavailable || code == http.StatusGatewayTimeout
+}
+
+// repeatable reports whether a request has the same effect when it arrives twice.
+func repeatable(request *http.Request) bool {
+	applies := request.Header.Get("Content-Type") == string(types.ApplyYAMLPatchType)
+	return (applies || request.Method != http.MethodPatch) && (request.Body == nil || request.GetBody != nil)
+}
+
+// untilReplied runs an operation again, from its first look, after errNoReply.
+func untilReplied(operation func() error) (err error) {
+	const tries = 3
+	for range tries {
+		if err = operation(); !errors.Is(err, errNoReply) {
+			break
+		}
+	}
+	return err
+}
