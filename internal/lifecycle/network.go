@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/talosve/talosve/components/spec"
 	"github.com/talosve/talosve/internal/plan"
 	"github.com/talosve/talosve/internal/privatenet"
 	"github.com/talosve/talosve/internal/stage"
@@ -58,8 +59,7 @@ var networkStages = map[privatenet.Part]stage.Kind{
 	privatenet.Bridge: stage.Bridge, privatenet.Router: stage.Router, privatenet.Management: stage.Management,
 }
 
-// planNetwork compares the bridge and its containers with the values. It also
-// notes in the record a bridge that is no longer wanted.
+// planNetwork compares the bridge and its containers with the values.
 func (c *Cluster) planNetwork(ctx context.Context, previous *plan.Record, w *plan.World) (sides []plan.Side, refusals []string, err error) {
 	if c.proxmox == nil {
 		return nil, nil, nil
@@ -72,14 +72,13 @@ func (c *Cluster) planNetwork(ctx context.Context, previous *plan.Record, w *pla
 		c.emit(Warning, "router", "it stays on %s. While that host is down, no node has DNS or a way out, and none can be managed from outside: "+
 			"first move it with private_network.router.pve_node", host)
 	}
-	if old, now := previous.Cluster.Network, c.target.Cluster.Network; old != nil && (now == nil || now.Bridge != old.Bridge) {
-		c.target.Record.RetiredBridges = append(slices.Clone(previous.RetiredBridges), old.Bridge)
-		changes = append(changes, privatenet.Change{
-			Part: privatenet.Bridge, Name: old.Bridge, Remove: true, Details: []string{"if we made it and nothing else uses it"},
-		})
+	containerGoes := slices.ContainsFunc(changes, func(change privatenet.Change) bool { return change.Remove })
+	retired, err := c.planRetiredBridges(ctx, previous, w, containerGoes)
+	if err != nil {
+		return nil, nil, err
 	}
 
-	for _, change := range changes {
+	for _, change := range slices.Concat(changes, retired) {
 		side := plan.Side{
 			Step:  plan.Step{Subject: change.Name, Action: plan.Live, Details: change.Details},
 			Stage: stage.Stage{Kind: networkStages[change.Part]},
@@ -93,6 +92,40 @@ func (c *Cluster) planNetwork(ctx context.Context, previous *plan.Record, w *pla
 		sides = append(sides, side)
 	}
 	return sides, refusals, nil
+}
+
+// planRetiredBridges keeps in the record each bridge that is no longer wanted,
+// until it is gone. One that stays in use is planned only by an update that may
+// free it, or no preview would be empty again.
+func (c *Cluster) planRetiredBridges(ctx context.Context, previous *plan.Record, w *plan.World, containerGoes bool) (changes []privatenet.Change, _ error) {
+	last, wanted := bridgeOf(&previous.Cluster), bridgeOf(&c.target.Cluster)
+	c.target.Record.RetiredBridges = nil
+	for _, name := range append(slices.Clone(previous.RetiredBridges), last) {
+		if name == "" || name == wanted {
+			continue
+		}
+		remains, removable, err := c.network.BridgeRemains(ctx, w.Inventory, name)
+		if err != nil {
+			return nil, err
+		}
+		if !remains {
+			continue
+		}
+		c.target.Record.RetiredBridges = append(c.target.Record.RetiredBridges, name)
+		if removable || name == last || containerGoes {
+			changes = append(changes, privatenet.Change{
+				Part: privatenet.Bridge, Name: name, Remove: true, Details: []string{"from each host on which nothing uses it any more"},
+			})
+		}
+	}
+	return changes, nil
+}
+
+func bridgeOf(cluster *spec.Cluster) string {
+	if cluster.Network == nil {
+		return ""
+	}
+	return cluster.Network.Bridge
 }
 
 func (r *Run) removeNetworkParts(ctx context.Context) error {
@@ -122,9 +155,6 @@ func (r *Run) hasContainers() bool {
 
 func (c *Cluster) removeRetiredBridges(ctx context.Context) error {
 	for _, bridge := range c.target.Record.RetiredBridges {
-		if current := c.target.Cluster.Network; current != nil && current.Bridge == bridge {
-			continue
-		}
 		if err := c.network.RemoveBridge(ctx, bridge); err != nil {
 			return err
 		}

@@ -41,6 +41,23 @@ func (n *Network) RemoveBridge(ctx context.Context, name string) error {
 	})
 }
 
+// BridgeRemains reports whether any host has, or may have, a bridge of that name
+// that we made, and whether RemoveBridge would remove one now.
+func (n *Network) BridgeRemains(ctx context.Context, inventory proxmox.Inventory, name string) (remains, removable bool, _ error) {
+	for _, host := range inventory.Hosts {
+		if !host.Online {
+			remains = true
+			continue
+		}
+		here, unused, err := n.config.Proxmox.BridgeRemains(ctx, host.Name, n.bridge(name))
+		if err != nil && (slices.Contains(n.hosts(inventory), host.Name) || !errors.Is(err, proxmox.ErrForbidden)) {
+			return false, false, err
+		}
+		remains, removable = remains || here, removable || unused && err == nil
+	}
+	return remains, removable, nil
+}
+
 // Destroy removes every part. The nodes must be gone, or the bridge stays.
 func (n *Network) Destroy(ctx context.Context) error {
 	inventory, err := n.config.Proxmox.Inventory(ctx)

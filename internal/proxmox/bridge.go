@@ -44,27 +44,53 @@ func addressKey(address string) string { return "cidr" + onlyIf(strings.Contains
 // Otherwise it says why the bridge was kept.
 func (c *Client) DeleteBridge(ctx context.Context, host string, b Bridge) (kept string, err error) {
 	err = c.editNetwork(ctx, host, b, func(network Network) (stage func() error, err error) {
-		have, exists := network.Interface(b.Name)
-		switch {
-		case !exists && network.Staged != "" && stagedOnly(network.Staged, b):
+		if network.deletionStaged(b) {
 			return func() error { return nil }, nil
-		case !exists:
-			return nil, nil
-		case have.Comment != b.Comment:
-			kept = "talosve did not make it"
-		case have.Address != "":
-			kept = "the host has an address on it"
-		case network.StagedBlocker(b) != nil:
-			kept = "the host has someone else's network changes staged"
-		default:
-			kept, err = c.bridgeUser(ctx, host, b.Name)
 		}
-		if kept != "" || err != nil {
+		if _, exists := network.Interface(b.Name); !exists {
+			return nil, nil
+		}
+		if kept, err = c.reasonToKeep(ctx, network, b); kept != "" || err != nil {
 			return nil, err
 		}
 		return func() error { return c.write(ctx, http.MethodDelete, route("nodes", host, "network", b.Name), nil) }, nil
 	})
 	return kept, err
+}
+
+// BridgeRemains reports whether the host still has a bridge that bears b's
+// comment, and whether DeleteBridge would remove it now.
+func (c *Client) BridgeRemains(ctx context.Context, host string, b Bridge) (remains, removable bool, err error) {
+	network, err := c.Network(ctx, host)
+	if err != nil {
+		return false, false, err
+	}
+	if network.deletionStaged(b) {
+		return true, true, nil
+	}
+	if have, exists := network.Interface(b.Name); !exists || have.Comment != b.Comment {
+		return false, false, nil
+	}
+	kept, err := c.reasonToKeep(ctx, network, b)
+	return true, kept == "", err
+}
+
+// deletionStaged reports whether a run stopped between deleting b and applying that.
+func (n Network) deletionStaged(b Bridge) bool {
+	_, exists := n.Interface(b.Name)
+	return !exists && n.Staged != "" && stagedOnly(n.Staged, b)
+}
+
+func (c *Client) reasonToKeep(ctx context.Context, network Network, b Bridge) (string, error) {
+	switch have, _ := network.Interface(b.Name); {
+	case have.Comment != b.Comment:
+		return "talosve did not make it", nil
+	case have.Address != "":
+		return "the host has an address on it", nil
+	case network.StagedBlocker(b) != nil:
+		return "the host has someone else's network changes staged", nil
+	}
+	return c.bridgeUser(ctx, network.Host, b.Name)
 }
 
 // editNetwork stages what decide returns, if anything, and applies it. Once

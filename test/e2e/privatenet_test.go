@@ -10,7 +10,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/talosve/talosve/internal/lab"
 	"github.com/talosve/talosve/internal/lab/pve"
+	"github.com/talosve/talosve/internal/lab/sim"
 	"github.com/talosve/talosve/test/rig"
 )
 
@@ -176,6 +178,34 @@ func TestBridgeRespectsTheHosts(t *testing.T) {
 	assert.Contains(t, s.Deploy("destroy", "--yes").Output(), "kept on pve2")
 	require.Len(t, s.Report().Bridges, 1)
 	assert.Contains(t, s.Report().Bridges[0], "pve2")
+}
+
+func TestABridgeThatIsNoLongerWantedStaysInThePlanUntilItIsGone(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	s.Edit("private_network: {bridge: vmbr1, ports: [eno2]}")
+	s.Up()
+	lodger := pve.ForeignVM{Name: "lodger", Host: "pve2", Storage: "local-lvm", Config: map[string]string{"net0": "virtio=02:00:00:00:00:09,bridge=vmbr1"}}
+	_, err := s.Lab.Proxmox().AddForeignVM(lodger)
+	require.NoError(t, err)
+
+	// The last host has the deletion staged, and not applied.
+	s.Edit("private_network: null")
+	process, resume := holdUp(s, lab.Fault{API: sim.Proxmox, Match: "DELETE /nodes/pve3/network/vmbr1"}, "up")
+	require.NoError(t, process.Process.Kill())
+	resume()
+	process.Finish()
+	s.Deploy("unlock")
+	assert.Contains(t, s.Deploy("preview").Stdout, "vmbr1")
+	assert.Contains(t, s.Up().Output(), "kept on pve2")
+	assert.Len(t, s.Report().Bridges, 1)
+	s.Settled()
+
+	s.ByHand(http.MethodPut, "lodger", "/config", url.Values{"delete": {"net0"}})
+	assert.Contains(t, s.Deploy("preview").Stdout, "vmbr1")
+	s.Up()
+	assert.Empty(t, s.Report().Bridges)
+	s.Settled()
 }
 
 // answers reports whether a port can be reached from the outside.
