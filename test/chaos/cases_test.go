@@ -27,7 +27,7 @@ func parseTrial(name string) (c trial, err error) {
 			return c, nil
 		}
 	}
-	return c, fmt.Errorf("TALOSVE_CHAOS: %q is not full, a number or the name of a case", name)
+	return c, fmt.Errorf("TALOSVE_CHAOS: %q is not full, a number, or the name of an operation or a case", name)
 }
 
 // readsPerOperation is how many reads each operation is disturbed at.

@@ -30,11 +30,6 @@ const (
 func TestMain(m *testing.M) { rig.Main(m) }
 
 func TestCampaign(t *testing.T) {
-	first := freshSite(t)
-	first.Up()
-	first.Deploy("etcd", "snapshot", snapshotFile)
-	running := first.Freeze()
-
 	scope := os.Getenv("TALOSVE_CHAOS")
 	var total tally
 	t.Cleanup(func() {
@@ -43,23 +38,27 @@ func TestCampaign(t *testing.T) {
 			assert.GreaterOrEqual(t, total.sum().cases, fullCampaign)
 		}
 	})
-	for _, c := range choose(t, scope, running) {
+	for _, c := range choose(t, scope) {
 		t.Run(c.String(), func(t *testing.T) {
 			t.Parallel()
 			var result outcome
 			// This runs last, after the rig has asked the referee.
 			t.Cleanup(func() { total.add(c, result, t.Failed()) })
-			c.run(c.site(t, running), &result)
+			c.run(c.site(t), &result)
 		})
 	}
 }
 
-// choose returns all cases, a sample of that many, or the ones that are named.
+// choose returns the full campaign, a sample of that many cases, all cases of one
+// operation, or the cases that are named.
 // The quick sample spares itself the undisturbed runs of someCalls.
-func choose(t *testing.T, scope, running string) (trials []trial) {
+func choose(t *testing.T, scope string) (trials []trial) {
 	operations := slices.Concat(everyCall, someCalls)
 	if scope == "" {
 		operations, scope = everyCall, quickSample
+	}
+	if i := slices.IndexFunc(operations, func(op operation) bool { return op.name == scope }); i >= 0 {
+		operations, scope = operations[i:i+1], "full"
 	}
 	sample, err := strconv.Atoi(scope)
 	if err != nil && scope != "full" {
@@ -75,7 +74,7 @@ func choose(t *testing.T, scope, running string) (trials []trial) {
 	require.NoError(t, err, "TALOSVE_CHAOS_SEED")
 	random := rand.New(rand.NewPCG(seed, 0))
 	for i, op := range operations {
-		writes, reads := spotsOf(op.trace(t, running))
+		writes, reads := spotsOf(op.trace(t))
 		all := shuffled(trialsOf(op, writes, reads, random), random)
 		fmt.Printf("%s: %d writes, %d reads, seed %d\n", op.name, len(writes), len(reads), seed)
 		if sample > 0 {
@@ -89,8 +88,8 @@ func choose(t *testing.T, scope, running string) (trials []trial) {
 }
 
 // trace lists the calls of an undisturbed run.
-func (op operation) trace(t *testing.T, running string) (calls []sim.Call) {
-	s := op.site(t, running)
+func (op operation) trace(t *testing.T) (calls []sim.Call) {
+	s := op.site(t)
 	var mu sync.Mutex
 	s.Inject(lab.Fault{Pick: func(call sim.Call) bool {
 		mu.Lock()

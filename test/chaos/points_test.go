@@ -34,14 +34,15 @@ func (p point) picker() func(sim.Call) bool {
 	}
 }
 
-// variable matches what differs from run to run: task ids, image files and pods.
-var variable = regexp.MustCompile(`(/tasks|/content|/pods|/image)/.*?(/status|/log|/eviction|$)`)
+// variable matches what differs from run to run: task ids, image files, pods and
+// containers' ids.
+var variable = regexp.MustCompile(`(/tasks|/content|/pods|/image)/.*?(/status|/log|/eviction|$)|(/lxc)/\d+`)
 
 func kindOf(call sim.Call) string {
 	if call.API == sim.Talos {
 		return fmt.Sprintf("talos:%s:%s", call.Target, path.Base(call.Name))
 	}
-	name := variable.ReplaceAllString(call.Name, "$1$2")
+	name := variable.ReplaceAllString(call.Name, "$1$2$3")
 	return string(call.API) + ":" + strings.NewReplacer(" /", ":", "/", ".").Replace(name)
 }
 

@@ -1,0 +1,83 @@
+package chaos
+
+import (
+	"sync"
+	"testing"
+
+	"github.com/talosve/talosve/test/rig"
+)
+
+// shape is a cluster that operations start from: YAML that is merged into the
+// plain one's values. The plain one is the empty shape.
+type shape string
+
+const (
+	// private is behind a router, with a management container, a worker on DHCP, and Cilium.
+	private shape = `
+cluster:
+  cni: cilium
+  vip: 10.10.50.5
+  default_gateway: 10.10.50.1
+  dns_servers: [10.10.50.1]
+  dhcp_range: 10.10.50.50-10.10.50.150
+  node_groups:
+    cp:
+      network_devices: {nic0: {bridge: vmbr1}}
+      nodes: {"1": {ip: 10.10.50.11/24}, "2": {ip: 10.10.50.12/24}, "3": {ip: 10.10.50.13/24}}
+    worker:
+      network_devices: {nic0: {bridge: vmbr1}}
+      nodes: {"1": {ip: null}}
+private_network:
+  bridge: vmbr1
+  ports: [eno2]
+  uplink: {bridge: vmbr0, gateway: 192.0.2.1}
+  router: {ip: 10.10.50.1/24, uplink_ip: 192.0.2.2/24}
+  management: {ip: 10.10.50.10/24}
+`
+	// mixed has an existing machine and an add-on.
+	mixed shape = "cluster: {" + metalAndChart + "}"
+	// beforeLifecycleAPI is upgraded with Talos's older call.
+	beforeLifecycleAPI shape = "cluster: {talos_version: v1.12.6}"
+
+	metalAndChart = `node_groups: {metal: {existing: true, install_disk: /dev/sda, ipv4_addresses: [192.0.2.51]}}, ` +
+		`addons: {web: {repository: "https://charts.example.test", chart: web, version: 1.0.0}}`
+)
+
+// snapshotFile is in each running cluster's folder.
+const snapshotFile = "snapshot"
+
+// patience keeps a busy machine from passing for a dead node.
+var patience = []string{
+	"TALOSVE_TIMEOUTS_PROBE=10s", "TALOSVE_TIMEOUTS_SETTLE=20s", "TALOSVE_TIMEOUTS_BOOT=1m",
+	"TALOSVE_TIMEOUTS_READY=1m", "TALOSVE_TIMEOUTS_DRAIN=1m", "TALOSVE_TIMEOUTS_TASK=1m",
+}
+
+// fresh is a site with the shape's values, and nothing deployed.
+func (sh shape) fresh(t *testing.T) *rig.Site {
+	s := rig.New(t)
+	s.Vars = patience
+	s.EditCluster("talos_version: " + oldTalos)
+	s.EditGroup("worker", `nodes: {"2": null}`)
+	s.Edit(string(sh))
+	return s
+}
+
+var frozen = struct {
+	sync.Mutex
+	dirs map[shape]string
+}{dirs: map[shape]string{}}
+
+// running is a site on which the shape is up. It is built once, and copied.
+func (sh shape) running(t *testing.T) *rig.Site {
+	frozen.Lock()
+	defer frozen.Unlock()
+	if frozen.dirs[sh] == "" {
+		first := sh.fresh(t)
+		first.Up()
+		first.Deploy("etcd", "snapshot", snapshotFile)
+		frozen.dirs[sh] = first.Freeze()
+	}
+	s := rig.Thaw(t, frozen.dirs[sh])
+	s.Vars = patience
+	return s
+}
