@@ -47,6 +47,7 @@ func (n *Network) ensure(ctx context.Context, part Part, facts Facts) error {
 	if err != nil {
 		return err
 	}
+	configure := func() error { return n.configure(ctx, part, facts) }
 	switch {
 	case guest == nil:
 		guest, err = n.create(ctx, inventory, part)
@@ -60,7 +61,7 @@ func (n *Network) ensure(ctx context.Context, part Part, facts Facts) error {
 		if err := n.RouterErr(ctx); err != nil {
 			return fmt.Errorf("%w; its host %s does not answer either", err, guest.Host)
 		}
-		return n.configure(ctx, part, facts)
+		return reconnecting(configure)
 	}
 	if err == nil {
 		err = n.boot(ctx, part, guest)
@@ -68,7 +69,7 @@ func (n *Network) ensure(ctx context.Context, part Part, facts Facts) error {
 	if err != nil {
 		return err
 	}
-	return n.configure(ctx, part, facts)
+	return reconnecting(configure)
 }
 
 func (n *Network) create(ctx context.Context, inventory proxmox.Inventory, part Part) (*proxmox.Guest, error) {
@@ -129,7 +130,7 @@ func (n *Network) boot(ctx context.Context, part Part, guest *proxmox.Guest) err
 		}
 	}
 	if !slices.Contains(guest.Tags, pinnedTag) {
-		if err := n.pin(ctx, part); err != nil {
+		if err := reconnecting(func() error { return n.pin(ctx, part) }); err != nil {
 			return err
 		}
 		return n.config.Proxmox.SetContainerTags(ctx, guest.Ref, []string{pinnedTag}, nil)

@@ -119,7 +119,7 @@ func (n *Network) planUpdate(ctx context.Context, inventory proxmox.Inventory, g
 	case !slices.Contains(guest.Tags, pinnedTag):
 		f.Details = append(f.Details, "finish setting it up")
 	default:
-		return n.planInside(ctx, facts, f)
+		return reconnecting(func() error { return n.planInside(ctx, facts, f) })
 	}
 	return nil
 }

@@ -19,7 +19,10 @@ import (
 
 const sshPort = 22
 
-var errHostKey = errors.New("its SSH host key is not the one that this cluster installed")
+var (
+	errHostKey = errors.New("its SSH host key is not the one that this cluster installed")
+	errHungUp  = errors.New("the SSH connection was lost")
+)
 
 // The purposes are part of the stored format: containers hold these keys.
 func (n *Network) clientKey() ed25519.PrivateKey {
@@ -144,9 +147,20 @@ func (s *shell) run(ctx context.Context, c command, input []byte) ([]byte, error
 		return stdout.Bytes(), &failedError{c, cmp.Or(lastLines(stderr.String()), fmt.Sprintf("exit status %d", exit.ExitStatus()))}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("running `%s`: %w", c, cmp.Or(context.Cause(ctx), err))
+		return nil, fmt.Errorf("running `%s`: %w", c, cmp.Or(context.Cause(ctx), fmt.Errorf("%w: %w", errHungUp, err)))
 	}
 	return stdout.Bytes(), nil
+}
+
+// reconnecting starts a visit to a container over when its connection is lost.
+// That is safe, since a visit looks before it writes.
+func reconnecting(visit func() error) error {
+	const tries = 3
+	for try := 1; ; try++ {
+		if err := visit(); try == tries || !errors.Is(err, errHungUp) {
+			return err
+		}
+	}
 }
 
 // runAll stops at the first failure.

@@ -38,9 +38,15 @@ func (p point) picker() func(sim.Call) bool {
 // containers' ids.
 var variable = regexp.MustCompile(`(/tasks|/content|/pods|/image)/.*?(/status|/log|/eviction|$)|(/lxc)/\d+`)
 
+var word = regexp.MustCompile(`[a-z\d]+(\.\d+)*`)
+
 func kindOf(call sim.Call) string {
 	if call.API == sim.Talos {
 		return fmt.Sprintf("talos:%s:%s", call.Target, path.Base(call.Name))
+	}
+	if call.API == sim.SSH {
+		words := word.FindAllString(call.Name, -1)
+		return fmt.Sprintf("ssh:%s:%s", call.Target, strings.Join(words[:min(len(words), 5)], "."))
 	}
 	name := variable.ReplaceAllString(call.Name, "$1$2$3")
 	return string(call.API) + ":" + strings.NewReplacer(" /", ":", "/", ".").Replace(name)

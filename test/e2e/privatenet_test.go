@@ -154,6 +154,29 @@ func TestTheNodesDoNotLoseTheirRouter(t *testing.T) {
 	assert.Equal(t, map[string]int{"t-router": 1}, containerBoots(s))
 }
 
+func TestLostSSHConnectionsAreRiddenOut(t *testing.T) {
+	t.Parallel()
+	s := rig.Empty(t)
+	s.Write(s.ValuesFile(), behindRouter)
+	hangUpAt := func(command string, nth int) {
+		s.Inject(lab.Fault{Effect: sim.LostReply, API: sim.SSH, Match: command, Nth: nth})
+	}
+	hangUpAt("service ssh restart", 1)
+	hangUpAt("nft -f", 1)
+	s.Up()
+	hangUpAt("dpkg-query", 1)
+	s.Settled()
+
+	// Each of these cuts every call that goes through the router.
+	for _, nth := range []int{1, 3, 6} {
+		hangUpAt("forward", nth)
+	}
+	s.EditCluster("talos_version: v1.14.3")
+	s.Up()
+	assert.Equal(t, 6, s.Report().FaultHits)
+	s.Settled()
+}
+
 func TestBridgeRespectsTheHosts(t *testing.T) {
 	t.Parallel()
 	s := rig.Empty(t)

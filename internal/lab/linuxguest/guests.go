@@ -32,9 +32,10 @@ type guest struct {
 	// Live is nil while the container is stopped.
 	Live *live `json:"live,omitempty"`
 
-	all   *Guests
-	links []*link
-	dns   []netip.Addr
+	all      *Guests
+	hostname string
+	links    []*link
+	dns      []netip.Addr
 }
 
 // live is what a stop loses. A service that does not run is nil.
@@ -60,7 +61,7 @@ func (all *Guests) Start(c sim.Container) {
 	if g.Live == nil {
 		g.boot()
 	}
-	g.dns = c.DNSServers
+	g.hostname, g.dns = c.Hostname, c.DNSServers
 	g.plug(c)
 	all.world.Changed()
 }

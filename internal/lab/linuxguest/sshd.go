@@ -2,14 +2,33 @@ package linuxguest
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net"
+	"regexp"
 	"syscall"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/talosve/talosve/internal/lab/sim"
 )
 
 const sshPort = 22
+
+// onlyReads matches the command lines that can change nothing.
+var onlyReads = regexp.MustCompile(`^(xargs -0 )?(cat|dnsmasq --test|dpkg-query|grep|nft list|service \S+ status|sha256sum|sshd -t|stat|tar -c|test)\b`)
+
+// A login is one client's connection. Any fault drops all of it, as a broken
+// line would.
+type login struct {
+	*guest
+	name string
+	conn net.Conn
+}
+
+func (l login) enter(name string, write bool) sim.Effect {
+	return l.all.world.Faults.Enter(sim.Call{API: sim.SSH, Target: l.name, Name: name, Write: write})
+}
 
 func (g *guest) acceptSSH(conn net.Conn) {
 	defer func() { _ = conn.Close() }()
@@ -18,6 +37,7 @@ func (g *guest) acceptSSH(conn net.Conn) {
 	if g.Live != nil && g.Live.SSH != nil {
 		config = *g.Live.SSH
 	}
+	l := login{g, g.hostname, conn}
 	g.all.mu.Unlock()
 	hostKey, err := ssh.ParsePrivateKey(config.HostKey)
 	if err != nil {
@@ -38,9 +58,9 @@ func (g *guest) acceptSSH(conn net.Conn) {
 	for request := range channels {
 		switch kind := request.ChannelType(); {
 		case kind == "session":
-			go g.session(request)
+			go l.session(request)
 		case kind == "direct-tcpip" && config.Forwarding:
-			go g.forwardChannel(request)
+			go l.forwardChannel(request)
 		default:
 			_ = request.Reject(ssh.Prohibited, "open failed")
 		}
@@ -48,7 +68,7 @@ func (g *guest) acceptSSH(conn net.Conn) {
 }
 
 // session runs one command, once its input has ended. There is no terminal.
-func (g *guest) session(opening ssh.NewChannel) {
+func (l login) session(opening ssh.NewChannel) {
 	channel, requests, err := opening.Accept()
 	if err != nil {
 		return
@@ -65,7 +85,16 @@ func (g *guest) session(opening ssh.NewChannel) {
 		if err != nil {
 			return
 		}
-		stdout, stderr, status := g.shell(exec.Command, stdin)
+		effect := l.enter(exec.Command, !onlyReads.MatchString(exec.Command))
+		if effect == sim.Unreachable {
+			_ = l.conn.Close()
+			return
+		}
+		stdout, stderr, status := l.shell(exec.Command, stdin)
+		if effect != "" {
+			_ = l.conn.Close()
+			return
+		}
 		_, _ = channel.Write(stdout)
 		_, _ = channel.Stderr().Write(stderr)
 		_, _ = channel.SendRequest("exit-status", false, ssh.Marshal(struct{ Status uint32 }{uint32(status)}))
@@ -73,7 +102,7 @@ func (g *guest) session(opening ssh.NewChannel) {
 	}
 }
 
-func (g *guest) forwardChannel(opening ssh.NewChannel) {
+func (l login) forwardChannel(opening ssh.NewChannel) {
 	var target struct {
 		Host       string
 		Port       uint32
@@ -84,7 +113,11 @@ func (g *guest) forwardChannel(opening ssh.NewChannel) {
 		_ = opening.Reject(ssh.ConnectionFailed, "open failed")
 		return
 	}
-	conn, err := g.dial(target.Host, uint16(target.Port))
+	if l.enter(fmt.Sprintf("forward %s:%d", target.Host, target.Port), false) != "" {
+		_ = l.conn.Close()
+		return
+	}
+	conn, err := l.dial(target.Host, uint16(target.Port))
 	if err != nil {
 		reason := "Name or service not known"
 		if errno, ok := errors.AsType[syscall.Errno](err); ok {

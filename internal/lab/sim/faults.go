@@ -15,6 +15,8 @@ const (
 	Talos      API = "talos"
 	Kubernetes API = "kubernetes"
 	Factory    API = "factory"
+	// SSH is a container's sshd. A call is a command, or a forwarded connection.
+	SSH API = "ssh"
 )
 
 // Call is one request from outside the lab.
@@ -112,7 +114,7 @@ func (f *Faults) Clear() {
 
 // Enter counts a call and says what to do to it. Call it with no lock held.
 // Talos gets only LostReply, Unreachable, BrokenReply and Restarting;
-// Kubernetes and the factory only the first three.
+// Kubernetes, the factory and SSH only the first three.
 func (f *Faults) Enter(call Call) Effect {
 	var effect Effect
 	for _, fault := range f.hit(call) {
