@@ -87,7 +87,7 @@ func (c *Client) reasonToKeep(ctx context.Context, network Network, b Bridge) (s
 		return "talosve did not make it", nil
 	case have.Address != "":
 		return "the host has an address on it", nil
-	case network.StagedBlocker(b) != nil:
+	case network.othersStaged(b):
 		return "the host has someone else's network changes staged", nil
 	}
 	return c.bridgeUser(ctx, network.Host, b.Name)

@@ -107,12 +107,14 @@ func (n Network) PortBlocker(bridge, port string) error {
 // StagedBlocker is an error if edits are staged that are not about this bridge:
 // Proxmox applies everybody's at once.
 func (n Network) StagedBlocker(b Bridge) error {
-	if n.Staged == "" || stagedOnly(n.Staged, b) {
+	if !n.othersStaged(b) {
 		return nil
 	}
 	return fmt.Errorf("%s has someone else's network changes staged, which would be applied with the bridge %s; "+
 		"apply or revert them first, under System > Network", n.Host, b.Name)
 }
+
+func (n Network) othersStaged(b Bridge) bool { return n.Staged != "" && !stagedOnly(n.Staged, b) }
 
 // stagedOnly reads a diff of /etc/network/interfaces, and reports whether it
 // does no more than add, change or remove a bridge that bears our comment.
