@@ -94,7 +94,8 @@ func (d *decision) nodeStep(m Member) (Step, bool) {
 	default:
 		step.Action, step.Details, step.Diff = work.action(), work.details(sight), work.Config.Diff
 		step.DisksDeleted = len(work.Hardware.Drop)
-		step.Restart = !work.Start && (work.Restarts() || work.MoveTo != "" && len(m.VM.PCI) > 0)
+		// A start applies all else, but a disk goes only once Talos has a config without it.
+		step.Restart = step.DisksDeleted > 0 || !work.Start && (work.Restarts() || work.MoveTo != "" && len(m.VM.PCI) > 0)
 		if why := d.interruptsAPI(m, step.Restart); up && why != "" {
 			step.APIAway, step.Details = true, slices.Insert(step.Details, 0, why)
 		}

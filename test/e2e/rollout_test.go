@@ -192,7 +192,8 @@ func TestEditsThatNeedNoRestart(t *testing.T) {
 	s.Fails("up", "drop_data_disks")
 	disks := len(s.Report().Disks)
 	s.EditGroup("worker", `drop_data_disks: [storage]`)
-	roll(s)
+	s.ByHand("POST", "t-worker-2", "/status/stop", nil)
+	assert.Contains(t, roll(s).Stdout, "2 restarts, 2 data disks deleted", "a VM that is off boots with its disk first")
 	assert.Len(t, s.Report().Disks, disks-2)
 
 	// The referee would record the loss of the CSI driver's disk.
