@@ -22,7 +22,7 @@ const (
 	specKey = "spec"
 	// recordKey is a plan.Record as secret JSON.
 	recordKey = "record"
-	// revisionsKey counts, for each stage, the updates in which it had work.
+	// revisionsKey has, for each stage, the number of the last update in which it had work.
 	revisionsKey = "revisions"
 	// driftKey is what the last refresh found.
 	driftKey = "drift"
@@ -166,27 +166,36 @@ func stateOf(run *lifecycle.Run, old property.Map) (property.Map, error) {
 	if err != nil {
 		return property.Map{}, err
 	}
+	return property.NewMap(map[string]property.Value{
+		recordKey:    property.New(string(record)).WithSecret(true),
+		revisionsKey: property.New(revise(old.Get(revisionsKey), run.Plan())),
+		driftKey:     stringArray(nil),
+	}), nil
+}
+
+// revise gives the stages that have work a number that none has had. A count for
+// each would not do: a departing node's is dropped, while its resource stays in
+// the stack until an update succeeds, and the node may be wanted again by then.
+func revise(stored property.Value, planned *plan.Plan) map[string]property.Value {
 	revisions := map[string]property.Value{}
-	if stored := old.Get(revisionsKey); stored.IsMap() {
+	if stored.IsMap() {
 		revisions = stored.AsMap().AsMap()
 	}
-	for s := range run.Plan().Stages() {
-		revision := 1.0
-		if last := revisions[s.Key()]; last.IsNumber() {
-			revision += last.AsNumber()
+	var latest float64
+	for _, revision := range revisions {
+		if revision.IsNumber() {
+			latest = max(latest, revision.AsNumber())
 		}
-		revisions[s.Key()] = property.New(revision)
 	}
-	for _, step := range run.Plan().Steps {
+	for s := range planned.Stages() {
+		revisions[s.Key()] = property.New(latest + 1)
+	}
+	for _, step := range planned.Steps {
 		if step.IsNode && step.Action == plan.Remove {
 			delete(revisions, stage.Stage{Kind: stage.VirtualMachine, Name: step.Subject}.Key())
 		}
 	}
-	return property.NewMap(map[string]property.Value{
-		recordKey:    property.New(string(record)).WithSecret(true),
-		revisionsKey: property.New(revisions),
-		driftKey:     stringArray(nil),
-	}), nil
+	return revisions
 }
 
 func recordIn(state property.Map) (*plan.Record, error) {

@@ -84,6 +84,22 @@ func TestCtrlCDuringAReplacementLosesNoNode(t *testing.T) {
 	isWhole(s)
 }
 
+func TestANodeComesBackAfterARemovalThatWasCutShort(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	values := s.Read(s.ValuesFile())
+	s.EditGroup("worker", `nodes: {"2": null}`)
+	process, resume := holdUp(s, lab.Fault{API: sim.Talos, Match: "Reset"}, "up")
+	pressCtrlC(t, process)
+	resume()
+	require.NotZero(t, process.Finish().Code)
+	require.Len(t, s.Report().VMs, 4)
+
+	s.Write(s.ValuesFile(), values)
+	roll(s)
+	assert.True(t, s.VM("t-worker-2").Ready)
+}
+
 func TestAHeldLockStopsEveryOtherRun(t *testing.T) {
 	t.Parallel()
 	s := rig.Running(t)
