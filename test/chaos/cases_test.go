@@ -18,7 +18,7 @@ type trial struct {
 func (c trial) String() string { return fmt.Sprintf("%s/%s/%s", c.name, c.mishap.name, c.at) }
 
 func parseTrial(name string) (c trial, err error) {
-	mishaps, operations := slices.Concat(kills, faults), slices.Concat(everyCall, someCalls)
+	mishaps, operations := slices.Concat(kills, faults, []mishap{regret}), slices.Concat(everyCall, someCalls)
 	if parts := strings.Split(name, "/"); len(parts) == 4 {
 		op := slices.IndexFunc(operations, func(op operation) bool { return op.name == parts[0] })
 		m := slices.IndexFunc(mishaps, func(m mishap) bool { return m.name == parts[1] })
@@ -34,7 +34,8 @@ func parseTrial(name string) (c trial, err error) {
 const readsPerOperation = 40
 
 // trialsOf kills the operation at every write, fails every write, and does one
-// or the other at a sample of its reads.
+// or the other at a sample of its reads. If it can be, it is also taken back
+// from every write.
 func trialsOf(op operation, writes, reads []spot, random *rand.Rand) (trials []trial) {
 	used := map[string]int{}
 	// The mishap that fits and has been used least, so that rare ones get a turn.
@@ -47,6 +48,9 @@ func trialsOf(op operation, writes, reads []spot, random *rand.Rand) (trials []t
 	for _, at := range shuffled(sorted(writes), random) {
 		add(at, kills)
 		add(at, faults)
+		if op.reversible {
+			trials = append(trials, trial{op, regret, at.point})
+		}
 	}
 	// The first reads of each kind come before the second of any.
 	turn, seen := map[point]int{}, map[string]int{}

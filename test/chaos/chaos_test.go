@@ -104,6 +104,10 @@ func (op operation) trace(t *testing.T) (calls []sim.Call) {
 
 func (c trial) run(s *rig.Site, result *outcome) {
 	t, before := s.T, s.Report()
+	reverts, wanted := c.mishap.name == regret.name, c.operation
+	if reverts {
+		wanted = c.undone(s)
+	}
 	var struck atomic.Bool
 	started := make(chan *rig.Process, 1)
 	s.Inject(lab.Fault{Effect: c.mishap.effect, Pick: c.at.picker(), Do: func(sim.Call) {
@@ -129,8 +133,11 @@ func (c trial) run(s *rig.Site, result *outcome) {
 	} else {
 		assert.Zero(t, first.Code, "one passing fault failed the run")
 	}
+	if reverts {
+		s.Write(s.ValuesFile(), s.Read(oldValuesFile))
+	}
 	// A run that claims success is taken at its word, and gets no second chance.
-	if first.Code != 0 {
+	if first.Code != 0 || reverts {
 		second := s.Deploy(c.args()...)
 		defer func() {
 			if t.Failed() {
@@ -138,5 +145,5 @@ func (c trial) run(s *rig.Site, result *outcome) {
 			}
 		}()
 	}
-	c.converged(s, before)
+	wanted.converged(s, before)
 }

@@ -31,6 +31,9 @@ var kills = []mishap{
 	{name: "kill-engine", do: killEngine},
 }
 
+// regret is a kill after which the user puts the old values back.
+var regret = mishap{name: "kill-revert", do: killDeploy}
+
 // faults pass, and the run has to ride them out.
 var faults = []mishap{
 	{name: "lost-reply", effect: sim.LostReply},

@@ -1,15 +1,9 @@
 package chaos
 
 import (
-	"cmp"
-	"maps"
-	"slices"
 	"strings"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
-
-	"github.com/talosve/talosve/internal/lab"
 	"github.com/talosve/talosve/test/rig"
 )
 
@@ -27,6 +21,8 @@ type operation struct {
 	fresh bool
 	// edit is merged into the values, below the key cluster.
 	edit string
+	// reversible edits can be taken back at any point.
+	reversible bool
 	// dead nodes are failed first.
 	dead []string
 	// first is a command that comes before. then comes after, and starts the
@@ -36,10 +32,17 @@ type operation struct {
 	nodes, members    []string
 	talos, kubernetes string
 	memory, restarts  int
+	// spareRestarts may be spent, over all nodes, on a VM that a kill left off.
+	spareRestarts int
 	// disturbed nodes may be rebuilt, or restarted more than once.
 	disturbed []string
 	// machines are the existing ones that hold a config, and releases Helm's.
 	containers, machines, releases []string
+	// hardware is text that each VM's config must hold, by key.
+	hardware map[string]string
+	// hosts has the VMs that must have moved, and volumes each node's data disks' mounts.
+	hosts   map[string]string
+	volumes []string
 }
 
 // everyNode is the smallest cluster with a quorum to keep and a worker to drain.
@@ -50,17 +53,24 @@ var (
 	bothContainers = []string{"t-management", "t-router"}
 )
 
+var grown = []string{"t-cp-1", "t-cp-2", "t-cp-3", "t-cp-4", "t-cp-5", "t-worker-1", "t-worker-2"}
+
+// inBothGroups is an edit that gives the control planes and the workers the same keys.
+func inBothGroups(keys string) string {
+	return "node_groups: {cp: {" + keys + "}, worker: {" + keys + "}}"
+}
+
 // everyCall are the operations that are disturbed at each of their writes.
 var everyCall = []operation{
 	{name: "create", command: "up", fresh: true, nodes: everyNode, members: everyNode[:3], talos: oldTalos, memory: oldMemory},
 	{
-		name: "upgrade", command: "up",
+		name: "upgrade", command: "up", reversible: true,
 		edit:  "talos_version: " + newTalos + ", node_groups: {cp: {memory: 6144}, worker: {memory: 6144}}",
 		nodes: everyNode, members: everyNode[:3], talos: newTalos, memory: newMemory, restarts: 1,
 	},
 	{
 		// The first control plane was bootstrapped, leads etcd and holds the VIP.
-		name: "remove", command: "up",
+		name: "remove", command: "up", reversible: true,
 		edit:  `allow_even_control_planes: true, node_groups: {cp: {nodes: {"1": null}}, worker: null}`,
 		nodes: everyNode[1:3], members: everyNode[1:3], talos: oldTalos, memory: oldMemory,
 	},
@@ -74,7 +84,45 @@ var someCalls = []operation{
 		nodes: everyNode, members: everyNode[:3], talos: oldTalos, kubernetes: newKubernetes, memory: oldMemory,
 	},
 	{
-		name: "endpoint", command: "up", edit: "vip: 192.0.2.101",
+		name: "endpoint", command: "up", reversible: true, edit: "vip: 192.0.2.101",
+		nodes: everyNode, members: everyNode[:3], talos: oldTalos, memory: oldMemory,
+	},
+	{
+		name: "scale", command: "up", reversible: true,
+		edit:  `node_groups: {cp: {nodes: {"4": {ip: 192.0.2.14/24}, "5": {ip: 192.0.2.15/24}}}, worker: {nodes: {"2": {ip: 192.0.2.22/24}}}}`,
+		nodes: grown, members: grown[:5], talos: oldTalos, memory: oldMemory,
+	},
+	{
+		name: "clone", command: "up", reversible: true, shape: templated,
+		edit:  "talos_version: " + newTalos + `, node_groups: {worker: {nodes: {"2": {ip: 192.0.2.22/24}}}}`,
+		nodes: append(everyNode[:4:4], "t-worker-2"), members: everyNode[:3], talos: newTalos, memory: oldMemory, restarts: 1,
+	},
+	{
+		// The control plane moves live. With its PCI device, the worker cannot.
+		name: "migrate", command: "up", reversible: true, shape: withGPU,
+		edit:  `node_groups: {cp: {nodes: {"1": {pve_node: pve2}}}, worker: {nodes: {"1": {pve_node: pve3}}}}`,
+		nodes: everyNode, members: everyNode[:3], talos: oldTalos, memory: oldMemory, disturbed: everyNode[3:],
+		hosts: map[string]string{"t-cp-1": "pve2", "t-worker-1": "pve3"},
+	},
+	{
+		name: "disks", command: "up", shape: withDataDisks,
+		edit:  inBothGroups("disk: {size: 48}, data_disks: {old: null, new: {size: 20}}, drop_data_disks: [old]"),
+		nodes: everyNode, members: everyNode[:3], talos: oldTalos, memory: oldMemory, restarts: 1, spareRestarts: 1,
+		hardware: map[string]string{"scsi0": "size=48G"}, volumes: []string{"/var/mnt/new"},
+	},
+	{
+		name: "rewire", command: "up", reversible: true, edit: inBothGroups("network_devices: {nic0: {bridge: vmbr0, mtu: 1400}}"),
+		nodes: everyNode, members: everyNode[:3], talos: oldTalos, memory: oldMemory,
+		hardware: map[string]string{"net0": "mtu=1400"},
+	},
+	{
+		name: "gateway", command: "up", reversible: true,
+		edit:  "default_gateway: 192.0.2.254, " + inBothGroups("network_devices: {nic0: {bridge: vmbr0}, nic1: {bridge: vmbr0, vlan_id: 30}}"),
+		nodes: everyNode, members: everyNode[:3], talos: oldTalos, memory: oldMemory, restarts: 1,
+		hardware: map[string]string{"ipconfig0": "gw=192.0.2.254", "net1": "tag=30"},
+	},
+	{
+		name: "firewall", command: "up", reversible: true, edit: firewall,
 		nodes: everyNode, members: everyNode[:3], talos: oldTalos, memory: oldMemory,
 	},
 	{
@@ -94,7 +142,7 @@ var someCalls = []operation{
 		nodes: everyNode, members: everyNode[:3], talos: oldTalos, memory: oldMemory, disturbed: onPVE1,
 	},
 	{
-		name: "upgrade-old", command: "up", shape: beforeLifecycleAPI, edit: "talos_version: " + newTalos,
+		name: "upgrade-old", command: "up", reversible: true, shape: beforeLifecycleAPI, edit: "talos_version: " + newTalos,
 		nodes: everyNode, members: everyNode[:3], talos: newTalos, memory: oldMemory, restarts: 1,
 	},
 	{
@@ -103,24 +151,28 @@ var someCalls = []operation{
 		containers: bothContainers, releases: []string{"cilium"},
 	},
 	{
-		name: "upgrade-private", command: "up", shape: private, edit: "talos_version: " + newTalos + ", addons: {cilium: {version: 1.18.6}}",
+		name: "upgrade-private", command: "up", reversible: true, shape: private, edit: "talos_version: " + newTalos + ", addons: {cilium: {version: 1.18.6}}",
 		nodes: everyNode, members: everyNode[:3], talos: newTalos, memory: oldMemory, restarts: 1,
 		containers: bothContainers, releases: []string{"cilium"},
 	},
 	{name: "destroy-private", command: "destroy", shape: private},
 	{
-		name: "add-mixed", command: "up", edit: metalAndChart,
+		name: "add-mixed", command: "up", reversible: true, edit: metalAndChart,
 		nodes: everyNode, members: everyNode[:3], talos: oldTalos, memory: oldMemory,
 		machines: []string{"t-metal-1"}, releases: []string{"web"},
 	},
 	{
-		name: "remove-mixed", command: "up", shape: mixed, edit: "node_groups: {metal: null}, addons: null",
+		name: "remove-mixed", command: "up", reversible: true, shape: mixed, edit: "node_groups: {metal: null}, addons: null",
 		nodes: everyNode, members: everyNode[:3], talos: oldTalos, memory: oldMemory,
 	},
 }
 
 // casesOfSome is the size of that sample, for each of them.
 const casesOfSome = 30
+
+// firewall is a patch that has to be tried before it is kept.
+const firewall = `patches: [{apiVersion: v1alpha1, kind: NetworkDefaultActionConfig, ingress: block}, {apiVersion: v1alpha1, ` +
+	`kind: NetworkRuleConfig, name: lan, portSelector: {ports: [1-65535], protocol: tcp}, ingress: [{subnet: 192.0.2.0/24}]}]`
 
 func (op operation) args() []string { return strings.Fields(op.command) }
 
@@ -139,70 +191,3 @@ func (op operation) site(t *testing.T) *rig.Site {
 	}
 	return s
 }
-
-// converged takes the lab's word, not deploy's. The rig adds that the referee
-// saw no violation.
-func (op operation) converged(s *rig.Site, before lab.Report) {
-	if op.then != "" {
-		for _, name := range op.disturbed {
-			assert.False(s.T, s.VM(name).Running, "%s was not stopped", name)
-		}
-		s.Deploy(strings.Fields(op.then)...)
-	}
-	t, after := s.T, s.Report()
-	var names []string
-	for _, vm := range after.VMs {
-		names = append(names, vm.Name)
-		assert.True(t, vm.Running && vm.Ready, "%s is not in service", vm.Name)
-		assert.Equal(t, op.talos, vm.TalosVersion, "Talos of %s", vm.Name)
-		assert.Equal(t, op.memory, vm.Memory, "memory of %s", vm.Name)
-		assert.Equal(t, cmp.Or(op.kubernetes, oldKubernetes), vm.KubernetesVersion, "Kubernetes of %s", vm.Name)
-		if slices.Contains(op.disturbed, vm.Name) {
-			continue
-		}
-		assert.Equal(t, op.restarts, vm.Restarts, "restarts of %s", vm.Name)
-		kept := slices.ContainsFunc(before.VMs, func(old lab.VM) bool { return old.UUID == vm.UUID })
-		assert.True(t, kept || op.fresh, "%s was rebuilt", vm.Name)
-	}
-	assert.Equal(t, op.nodes, names, "VMs")
-	var guests, machines []string
-	for _, guest := range s.Lab.Proxmox().Guests() {
-		if !guest.Foreign {
-			guests = append(guests, guest.Name)
-		}
-	}
-	assert.ElementsMatch(t, slices.Concat(op.nodes, op.containers), guests, "guests")
-	for _, container := range after.Containers {
-		assert.True(t, container.Running && container.Boots == 1, "%+v", container)
-	}
-	for _, machine := range after.Machines {
-		if machine.Configured {
-			machines = append(machines, machine.Name)
-		}
-	}
-	assert.Equal(t, op.machines, machines, "existing machines with a config")
-	if op.command == "destroy" {
-		assert.Empty(t, slices.Concat(after.Disks, after.Images, after.Pools, after.Bridges), "left over")
-		assert.Contains(t, s.Deploy("destroy").Stdout, "Nothing to destroy")
-		return
-	}
-
-	assert.Len(t, after.Disks, disksPerVM*len(op.nodes)+len(op.containers), "disks")
-	assert.Equal(t, 1, after.Bootstraps, "bootstraps")
-	assert.Equal(t, op.name == "restore", after.Restores > 0, "restores")
-	assert.ElementsMatch(t, op.members, after.EtcdMembers, "etcd members")
-	assert.ElementsMatch(t, slices.Concat(op.nodes, op.machines), after.KubernetesNodes, "Kubernetes Nodes")
-	if op.shape == private {
-		s.Tunnel(t)
-	}
-	for _, name := range after.KubernetesNodes {
-		node := s.Node(name)
-		assert.False(t, node.Spec.Unschedulable, "%s is left cordoned", name)
-		assert.NotContains(t, node.Annotations, "talosve.io/rollout", "%s is left marked", name)
-	}
-	assert.ElementsMatch(t, op.releases, slices.Collect(maps.Keys(s.Releases())), "Helm releases")
-	s.Settled()
-}
-
-// disksPerVM counts the boot disk and the cloud-init drive.
-const disksPerVM = 2

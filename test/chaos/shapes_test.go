@@ -36,6 +36,10 @@ private_network:
 `
 	// mixed has an existing machine and an add-on.
 	mixed shape = "cluster: {" + metalAndChart + "}"
+	// templated has a template for its workers, which the lab makes at the version of the day.
+	templated     shape = "cluster: {node_groups: {worker: {template: talos-template}}}"
+	withGPU       shape = "cluster: {node_groups: {worker: {pci: [gpu]}}}"
+	withDataDisks shape = "cluster: {node_groups: {cp: {data_disks: {old: 10}}, worker: {data_disks: {old: 10}}}}"
 	// beforeLifecycleAPI is upgraded with Talos's older call.
 	beforeLifecycleAPI shape = "cluster: {talos_version: v1.12.6}"
 
@@ -43,8 +47,11 @@ private_network:
 		`addons: {web: {repository: "https://charts.example.test", chart: web, version: 1.0.0}}`
 )
 
-// snapshotFile is in each running cluster's folder.
-const snapshotFile = "snapshot"
+// These are in each running cluster's folder.
+const (
+	snapshotFile  = "snapshot"
+	oldValuesFile = "old-values"
+)
 
 // patience keeps a busy machine from passing for a dead node.
 var patience = []string{
@@ -75,6 +82,7 @@ func (sh shape) running(t *testing.T) *rig.Site {
 		first := sh.fresh(t)
 		first.Up()
 		first.Deploy("etcd", "snapshot", snapshotFile)
+		first.Write(oldValuesFile, first.Read(first.ValuesFile()))
 		frozen.dirs[sh] = first.Freeze()
 	}
 	s := rig.Thaw(t, frozen.dirs[sh])
