@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/talosve/talosve/internal/plan"
 	"github.com/talosve/talosve/internal/talos"
@@ -25,7 +26,6 @@ func (r *Run) bootstrap(ctx context.Context) error {
 	if err := r.about(first, r.checkKubernetesExists(ctx, r.target.ControlPlanes()[0])); err != nil {
 		return err
 	}
-	r.emit(Working, "etcd", "bootstrapping %s", first)
 
 	// The look and the call are repeated together, and always on the same node.
 	err := wait.Until(ctx, r.settings.Timeouts.Ready, "every control plane to show that it has no etcd", func(ctx context.Context) error {
@@ -36,6 +36,7 @@ func (r *Run) bootstrap(ctx context.Context) error {
 		if err := r.allEmpty(w); err != nil {
 			return err
 		}
+		r.emit(Working, "etcd", "bootstrapping %s", first)
 		return r.node(first).Bootstrap(ctx)
 	})
 	if err != nil {
@@ -120,12 +121,18 @@ func (r *Run) allEmpty(w *plan.World) error {
 }
 
 func (r *Run) awaitFirstMember(ctx context.Context, first string) error {
+	controlPlanes := r.target.ControlPlaneNames()
 	err := wait.Until(ctx, r.settings.Timeouts.Ready, "etcd to start", func(ctx context.Context) error {
-		w := r.lookAtMachines(ctx, r.target.ControlPlaneNames()...)
-		if w.Members == nil {
-			return fmt.Errorf("%s: %w", first, w.EtcdTrouble(first))
+		w := r.lookAtMachines(ctx, controlPlanes...)
+		if w.Members != nil {
+			return nil
 		}
-		return nil
+		holder := slices.IndexFunc(controlPlanes, func(name string) bool { return w.Machines[name].Talos.Etcd.HasData })
+		if holder >= 0 && w.Machines[first].Talos.Etcd.Empty {
+			return fmt.Errorf("%s holds an earlier etcd that has no quorum, so none was bootstrapped. "+
+				"Run `deploy etcd restore FILE`, or `deploy destroy` to start afresh", controlPlanes[holder])
+		}
+		return fmt.Errorf("%s: %w", first, w.EtcdTrouble(first))
 	})
 	if err == nil {
 		r.bootstrapped.Store(true)

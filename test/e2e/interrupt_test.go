@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/url"
 	"os"
 	"regexp"
 	"syscall"
@@ -98,6 +99,25 @@ func TestANodeComesBackAfterARemovalThatWasCutShort(t *testing.T) {
 	s.Write(s.ValuesFile(), values)
 	roll(s)
 	assert.True(t, s.VM("t-worker-2").Ready)
+}
+
+func TestWhatADestroyLeftOfEtcdIsNotBootstrappedOver(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	s.ExpectViolations() // the destroy's own, as the cluster outlives it
+	snapshot := s.Path("snapshot")
+	s.Deploy("etcd", "snapshot", snapshot)
+	protect := func(value string) { s.ByHand("PUT", "t-cp-3", "/config", url.Values{"protection": {value}}) }
+	s.Inject(lab.Fault{Match: "/status/stop", Do: func(sim.Call) { protect("1") }})
+	s.Fails("destroy", "t-cp-3")
+	protect("0")
+
+	bootstraps := writes(s, "Bootstrap")
+	impatient(s, "t-cp-3 holds an earlier etcd", "etcd restore")
+	assert.Empty(t, bootstraps())
+	s.Deploy("etcd", "restore", snapshot)
+	assert.Len(t, s.Report().EtcdMembers, 3)
+	s.Settled()
 }
 
 func TestAHeldLockStopsEveryOtherRun(t *testing.T) {
