@@ -87,8 +87,8 @@ func (c *Cluster) doomed(ctx context.Context, strays []proxmox.Guest) (vms []doo
 		switch sight, machine := sights[name], c.target.Record.Machines[name]; {
 		case machine.Existing:
 			existing = append(existing, name)
-		case sight.Unfinished:
-			vms = append(vms, doomedVM{name, proxmox.Ref{Host: machine.Host, ID: machine.ID}})
+		case sight.Unfinished != nil:
+			vms = append(vms, doomedVM{name, *sight.Unfinished})
 		case sight.Presence == plan.Unknown:
 			blockers = append(blockers, fmt.Errorf("%s: its host %s does not answer: bring it back, or take it out of the Proxmox cluster", name, sight.Guest.Host))
 		case sight.VM != nil:

@@ -208,10 +208,10 @@ func (r *Run) Examine(ctx context.Context) error {
 func (r *Run) Doctor(ctx context.Context) ([]doctor.Finding, error) {
 	placed := r.target.Cluster.WithDefaults()
 	ours := map[int]bool{}
-	for name, sight := range r.surveyed.Machines {
+	for _, sight := range r.surveyed.Machines {
 		ours[sight.Guest.ID] = true
-		if sight.Unfinished {
-			ours[r.target.Record.Machines[name].ID] = true
+		if sight.Unfinished != nil {
+			ours[sight.Unfinished.ID] = true
 		}
 	}
 	for _, node := range placed.Nodes() {

@@ -198,11 +198,16 @@ func (c *Cluster) retire(ctx context.Context, name string) error {
 }
 
 func (r *Run) deleteVM(ctx context.Context, name string) error {
-	if r.sight(name).VM == nil {
+	sight := r.sight(name)
+	vm := sight.Unfinished
+	if sight.VM != nil {
+		vm = &sight.Guest.Ref
+	}
+	if vm == nil {
 		return nil
 	}
-	r.emit(Working, name, "deleting VM %d", r.vm(name).ID)
-	if err := r.proxmox.DeleteVM(ctx, r.vm(name)); err != nil {
+	r.emit(Working, name, "deleting VM %d", vm.ID)
+	if err := r.proxmox.DeleteVM(ctx, *vm); err != nil {
 		return err
 	}
 	r.updateSight(name, func(s *plan.Sight) { *s = plan.Sight{} })

@@ -102,7 +102,7 @@ func (c *Cluster) findMachines(ctx context.Context) (inventory proxmox.Inventory
 		switch {
 		case found.Presence == plan.Absent:
 		case name == "" && recorded[found.Guest.ID] != "" && found.VM.IsUnfinishedClone(c.target.Owner.Tags()):
-			c.updateSight(recorded[found.Guest.ID], func(s *plan.Sight) { s.Unfinished = true })
+			c.updateSight(recorded[found.Guest.ID], func(s *plan.Sight) { s.Unfinished = &found.Guest.Ref })
 		case name == "" && found.Presence == plan.Unknown:
 			return inventory, nil, fmt.Errorf("VM %d carries this cluster's tag, but its host %s does not answer, so it cannot be told which node it is: bring the host back",
 				found.Guest.ID, found.Guest.Host)

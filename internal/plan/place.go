@@ -173,7 +173,7 @@ func chooseIDs(record *Record, unplaced []Member, w *World) {
 	// A node that is rebuilt gets its old id back, unless someone took it.
 	unplaced = slices.DeleteFunc(slices.Clone(unplaced), func(m Member) bool {
 		id := record.Machines[m.Name].ID
-		keeps := m.VM.ID != 0 || id != 0 && (!taken[id] || w.Machines[m.Name].Unfinished)
+		keeps := m.VM.ID != 0 || id != 0 && (!taken[id] || w.Machines[m.Name].Unfinished != nil)
 		taken[id] = true
 		return keeps
 	})

@@ -30,7 +30,7 @@ func (d *decision) refuseTakenPlace(m Member) {
 		return
 	}
 	for _, guest := range d.world.Inventory.Guests {
-		if guest.ID == m.VM.ID && !d.world.Machines[m.Name].Unfinished {
+		if guest.ID == m.VM.ID && d.world.Machines[m.Name].Unfinished == nil {
 			d.refuse("%s is pinned to vm_id %d, which is %q on %s. That guest is not ours and is left alone: "+
 				"choose another id, or if it is this very node, run `deploy adopt`",
 				m.Name, guest.ID, guest.Name, guest.Host)

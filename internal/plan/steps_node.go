@@ -237,6 +237,8 @@ func (d *decision) planDepartures() {
 			d.warnf("host %s does not answer, so VM %d (%s) stays until an `up` can reach it", sight.Guest.Host, sight.Guest.ID, name)
 		case sight.VM != nil:
 			details = append(details, fmt.Sprintf("delete VM %d on %s with its disks", sight.Guest.ID, sight.Guest.Host))
+		case sight.Unfinished != nil:
+			details = append(details, fmt.Sprintf("delete VM %d on %s, a clone that was never finished", sight.Unfinished.ID, sight.Unfinished.Host))
 		case sight.Configured():
 			details = append(details, "reset to maintenance mode")
 		}

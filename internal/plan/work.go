@@ -165,7 +165,7 @@ func (t *Target) Upgrade(m Member, state talos.State) (string, error) {
 // Gone reports whether nothing is left of a departing node.
 func (w *World) Gone(name string, machine Machine) bool {
 	sight := w.Machines[name]
-	if sight.Configured() || !machine.Existing && sight.Presence != Absent {
+	if sight.Configured() || sight.Unfinished != nil || !machine.Existing && sight.Presence != Absent {
 		return false
 	}
 	if !w.Established && !w.HasEtcd() {

@@ -64,7 +64,7 @@ type Sight struct {
 	VM    *proxmox.VM
 	// Unfinished is set for an Absent machine whose id is held by a clone that an
 	// interrupted run began.
-	Unfinished bool
+	Unfinished *proxmox.Ref
 	// Fresh is set for a machine that this run has made or wiped.
 	Fresh bool
 

@@ -101,6 +101,23 @@ func TestANodeComesBackAfterARemovalThatWasCutShort(t *testing.T) {
 	assert.True(t, s.VM("t-worker-2").Ready)
 }
 
+func TestAnUnfinishedCloneGoesWithItsNode(t *testing.T) {
+	t.Parallel()
+	s := rig.Running(t)
+	before := s.Report()
+	s.EditGroup("worker", `template: talos-template, nodes: {"3": {ip: 192.0.2.23/24, pve_node: pve3}}`)
+	process, resume := holdUp(s, lab.Fault{Match: "/clone"}, "up")
+	require.NoError(t, process.Process.Kill())
+	resume()
+	process.Finish()
+	s.Deploy("unlock")
+
+	s.EditGroup("worker", `nodes: {"3": null}`)
+	assert.Contains(t, roll(s).Stdout, "on pve1, a clone that was never finished")
+	assert.Equal(t, before.VMs, s.Report().VMs)
+	assert.Equal(t, before.Disks, s.Report().Disks)
+}
+
 func TestWhatADestroyLeftOfEtcdIsNotBootstrappedOver(t *testing.T) {
 	t.Parallel()
 	s := rig.Running(t)
